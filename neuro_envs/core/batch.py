@@ -1,0 +1,182 @@
+"""Many states of one game on one device. The environments and adapters are thin faces on this."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuro_envs.core import scripts
+from neuro_envs.core.backend import Backend, backend_for, to_numpy
+from neuro_envs.core.compiler import Array, Compiled
+from neuro_envs.core.game import Game, Rules, as_words
+from neuro_envs.core.rng import mix
+from neuro_envs.core.stepping import FLAGS, LOOK, NO_LIMIT, PLAY, REPLY, RESET, RESTART, step_kernel
+from neuro_envs.errors import UsageError, whole
+
+MAX_GAMES = 2**26
+
+Seeds = int | Sequence[int | None] | None
+
+
+class Report(NamedTuple):
+    """The results of one launch, in arrays that nothing else will write to."""
+
+    observations: Array  # (count, *shape)
+    masks: Array  # (count, actions) int8; no columns if the game has no mask
+    rewards: Array
+    flags: Array  # (FLAGS, count) bool
+    info: tuple[Array, ...]
+
+
+class View:
+    """A batch as one set of rules observes it: the kernel, and a supply of arrays for each of its results."""
+
+    def __init__(self, rules: Rules, count: int, backend: Backend) -> None:
+        self.kernel = step_kernel(rules, backend)
+        self.supplies = [
+            backend.supply((count, *rules.observation.shape), rules.observation.dtype),
+            backend.supply((count, rules.actions * rules.masked), np.int8),
+            backend.supply((count,), backend.reward_type),
+            backend.supply((FLAGS, count), np.bool_),
+            *(backend.supply((count,), dtype) for _, dtype in rules.info_types),
+        ]
+
+
+def _any_outside(values: np.ndarray, stop: int) -> bool:
+    outside = False
+    for i in range(len(values)):
+        outside |= np.uint64(values[i]) >= np.uint64(stop)
+    return outside
+
+
+_ANY_OUTSIDE = Compiled(_any_outside)  # a fifth of the time of NumPy's min and max on small batches
+
+
+class Batch:
+    """`count` games, each cut off after `limit` steps if that is given."""
+
+    def __init__(self, game: Game, count: int, device: Any = "cpu", limit: int | None = None) -> None:
+        self.game = game
+        self.count = whole("num_envs", count, 1, MAX_GAMES)
+        self.limit = NO_LIMIT if limit is None else whole("max_episode_steps", limit, 1, NO_LIMIT)
+        self.backend = backend = backend_for(device)
+        self.states = backend.empty((self.count, game.rules.words), np.int64)
+        self.states[:] = backend.array(as_words(game.template))
+        self.table = backend.array(game.table)
+        self.scripts = backend.array(scripts.pack(game.script))
+        self._no_actions = backend.array(np.zeros(self.count, np.int64))
+        self._view = View(game.rules, self.count, backend)
+        self._rival_view = View(game.rival.rules, self.count, backend) if game.rival else self._view
+        self._seed(self._streams_for(secrets.randbits(64)), slice(None))
+
+    def field(self, name: str) -> Array:
+        """One header field of every state, as a writable view. 64-bit fields come as int64."""
+        dtype, offset = self.game.rules.state.fields[name][:2]  # type: ignore[index]
+        like = self.backend.empty(0, np.int64 if dtype == np.uint64 else dtype.type)
+        return self.states.view(like.dtype)[:, offset // dtype.itemsize]
+
+    def records(self) -> np.ndarray:
+        """The states as a structured array on the host."""
+        return to_numpy(self.states).view(self.game.rules.state)[:, 0]
+
+    def prepare(self, seeds: Seeds, options: Mapping[str, Any] | None, chosen: np.ndarray) -> None:
+        """Hand seeds and options to the `chosen` games, for a `RESET`. Bad ones raise and change nothing."""
+        script = self.game.read_options(options) if options else None
+        if isinstance(seeds, Integral):
+            self._seed(self._streams_for(_checked_seed(seeds))[chosen], self.backend.array(chosen))
+        elif seeds is not None:
+            if not isinstance(seeds, Sequence | np.ndarray) or len(seeds) != self.count:
+                raise UsageError(f"seed must be a whole number or a list of {self.count}")
+            given = [i for i in np.flatnonzero(chosen).tolist() if seeds[i] is not None]
+            self._seed(mix(np.array([_checked_seed(seeds[i]) for i in given], np.uint64)), given)
+        offsets = self.field("script")
+        if script is None:
+            offsets[self.backend.array(chosen)] = 0
+        else:
+            packed, moved = scripts.add(to_numpy(self.scripts), to_numpy(offsets), script, chosen)
+            self.scripts = self.backend.array(packed)
+            offsets[:] = self.backend.array(moved)
+
+    def _streams_for(self, seed: int) -> np.ndarray:
+        return mix(np.uint64(seed) + np.arange(self.count, dtype=np.uint64))
+
+    def _seed(self, streams: np.ndarray, where: Any) -> None:
+        self.field("stream")[where] = self.backend.array(streams.view(np.int64))
+
+    def reset(
+        self, seeds: Seeds = None, options: Mapping[str, Any] | None = None, chosen: np.ndarray | None = None
+    ) -> Report:
+        """Begin an episode in all games, or the `chosen` ones. A single seed `s` gives game i `s + i`."""
+        chosen = np.ones(self.count, bool) if chosen is None else chosen
+        self.prepare(seeds, options, chosen)
+        return self.run(RESET, self.backend.array(chosen, np.int64))
+
+    def step(self, actions: Any, order: int = PLAY) -> Report:
+        """Check `actions`, ignoring those of ended games, and play them. An error changes nothing."""
+        actions = self._as_actions(actions, self.count)
+        choices = self.game.rules.actions
+        if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
+            self._refuse_bad(actions, self.look().masks if self.game.strict else None, ~self.ended(), "action")
+        return self.run(order, actions)
+
+    def ended(self) -> Array:
+        return self.field("over") | (self.field("steps") >= self.limit)
+
+    def restart(self) -> Report:
+        """Begin the next episode in the games that have ended."""
+        return self.run(RESTART, self._no_actions)
+
+    def look(self) -> Report:
+        return self._launch(LOOK, self._no_actions, self._view)
+
+    def run(self, order: int, actions: Array) -> Report:
+        report = self._launch(order, actions, self._view)
+        return self.look() if self.game.rival and self.let_rival_reply() else report
+
+    def let_rival_reply(self) -> bool:
+        """Call the rival until no game awaits it. Returns whether it moved."""
+        rival, moved = self.game.rival, False
+        assert rival is not None
+        waiting = self.field("waiting")
+        if waiting.any():
+            seen = self._launch(LOOK, self._no_actions, self._rival_view)
+            moves, moved = self.backend.array(np.zeros(self.count, np.int64)), True
+            while count := int(waiting.sum()):
+                replies = rival.act(seen.observations[waiting], seen.masks[waiting])
+                moves[waiting] = self._as_actions(replies, count, "the opponent's replies")
+                self._refuse_bad(moves, seen.masks, waiting, "the opponent's reply")
+                seen = self._launch(REPLY, moves, self._rival_view)
+        return moved
+
+    def _as_actions(self, values: Any, count: int, what: str = "actions") -> Array:
+        backend = self.backend
+        actions = backend.array(values)
+        if actions.shape != (count,) or not backend.is_whole(actions):
+            found = f"{actions.dtype} of shape {tuple(actions.shape)}"
+            raise UsageError(f"{what} must be whole numbers of shape ({count},), not {found}")
+        return actions if actions.dtype == self._no_actions.dtype else backend.array(actions, np.int64)
+
+    def _refuse_bad(self, actions: Array, masks: Array | None, counted: Array, what: str) -> None:
+        actions, counted, choices = to_numpy(actions), to_numpy(counted), self.game.rules.actions
+        bad, cause = counted & ((actions < 0) | (actions >= choices)), f"is not from 0 to {choices - 1}"
+        if masks is not None and not bad.any():
+            legal = to_numpy(masks)[np.arange(self.count), np.where(counted, actions, 0)]
+            bad, cause = counted & (legal == 0), "is illegal in this position"
+        if bad.any():
+            i = int(bad.argmax())
+            raise UsageError(f"{what} {actions[i]} {cause}" + (f" (environment {i})" * (self.count > 1)))
+
+    def _launch(self, order: int, actions: Array, view: View) -> Report:
+        results = [supply() for supply in view.supplies]
+        count, info = self.count, tuple(results[4:])
+        results[4:] = (info,)
+        view.kernel(count, count, order, self.limit, self.states, self.table, self.scripts, actions, *results)
+        return tuple.__new__(Report, results)
+
+
+def _checked_seed(seed: Any) -> int:
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise UsageError(f"a seed must be a whole number from 0 up, not {seed!r}")
+    return int(seed) % 2**64

@@ -1,0 +1,126 @@
+"""One plain Python function, two compilers."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
+
+State = Any
+"""One game's record, with fields as attributes. Compiled code changes it in place."""
+
+Array = Any
+"""A NumPy array, a torch tensor on the GPU, or compiled code's view of either."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+RULES: set[Callable[..., Any]] = set()
+"""Every rule so far. The CUDA back end compiles those that a kernel reaches."""
+
+# Rules allocate nothing, so they can do without reference counts, which would dominate a step.
+CPU_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+
+def cpu_rule(function: F) -> F:
+    """Make a function callable from compiled CPU code. It stays callable from Python."""
+    return register_jitable(forceinline=True, **CPU_OPTIONS)(function)
+
+
+def rule(function: F) -> F:
+    """Make a function callable from compiled code on either device."""
+    RULES.add(function)
+    return cpu_rule(function)
+
+
+@rule
+def pick(condition: bool, then: int, otherwise: int) -> int:
+    """`then if condition else otherwise` for integers, with no branch for the processor to mispredict."""
+    return otherwise + ((then - otherwise) & -np.int64(condition))
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of a function or a tuple, with every function and constant that it reaches.
+
+    Numba's own cache looks at one file, and would miss a change in a rule that lives in another.
+    """
+    digest = hashlib.blake2b(digest_size=12)
+    for part in _parts(value, {}):
+        digest.update(part + b"\0")
+    return digest.hexdigest()
+
+
+def names_in(code: CodeType) -> list[str]:
+    inner = [name for item in code.co_consts if isinstance(item, CodeType) for name in names_in(item)]
+    return [*code.co_names, *inner]
+
+
+def may_hold_rules(value: Any) -> bool:
+    """Whether it is a module, and not one of the libraries that the compilers know."""
+    libraries = {"numpy", "numba", "numba_cuda_mlir", "llvmlite", *sys.stdlib_module_names}
+    return isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in libraries
+
+
+def _parts(value: Any, seen: dict[FunctionType, int]) -> Iterator[bytes]:
+    value = getattr(value, "py_func", None) or getattr(value, "_defn", value)  # a dispatcher, an intrinsic
+    if isinstance(value, FunctionType):
+        known = value in seen
+        yield b"%d" % seen.setdefault(value, len(seen))
+        if not known:
+            code = value.__code__
+            names = names_in(code)
+            used = [value.__globals__[name] for name in names if name in value.__globals__]
+            modules = [vars(module) for module in used if may_hold_rules(module)]
+            used += [module[name] for module in modules for name in names if name in module]
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            yield from _parts((code, value.__defaults__, *used, *cells), seen)
+    elif isinstance(value, CodeType):
+        yield from _parts((value.co_code, value.co_names, value.co_consts), seen)
+    elif isinstance(value, tuple):
+        yield b"(%d" % len(value)
+        for item in value:
+            yield from _parts(item, seen)
+    elif isinstance(value, ModuleType):
+        yield value.__name__.encode()
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype}{value.shape}".encode() + value.tobytes()
+    else:
+        yield re.sub(r" at 0x\w+", "", repr(value)).encode()
+
+
+class _FingerprintCache(FunctionCache):
+    """Numba's disk cache, for functions whose name holds their fingerprint.
+
+    Its usual key pickles the closure, which gives other bytes in every process.
+    """
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return sig, codegen.magic_tuple()
+
+
+class Compiled:
+    """A function of its own, compiled for the types of its first `call` and cached on disk.
+
+    Later calls must pass the same types: they skip Numba's dispatch, which costs more than a game's step.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.call: Callable[..., Any] = self._compile_and_call
+
+    def _compile_and_call(self, *args: Any) -> Any:
+        function, signature = self._function, tuple(numba.typeof(arg) for arg in args)
+        checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        function.__qualname__ = f"{function.__name__}_{fingerprint((function, signature, checks_bounds))}"
+        dispatcher: Any = numba.njit(nogil=True, **CPU_OPTIONS)(function)
+        with suppress(RuntimeError):  # no folder is writable: compile in every process
+            dispatcher._cache = _FingerprintCache(function)
+        self.call = dispatcher.compile(signature)
+        self._dispatcher = dispatcher  # owns the machine code
+        return self.call(*args)

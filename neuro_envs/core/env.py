@@ -1,0 +1,150 @@
+"""The single environment, for any game."""
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from neuro_envs.core.batch import Batch
+from neuro_envs.core.compiler import Array, Compiled, State
+from neuro_envs.core.display import RENDER_MODES, Display
+from neuro_envs.core.game import Game, Rules, readable
+from neuro_envs.core.stepping import LOOK, NO_LIMIT, PLAY, RESET, advance_rule
+from neuro_envs.core.views import state_view
+from neuro_envs.errors import UsageError
+
+THIS_ONE = np.ones(1, bool)
+
+
+@cache
+def _compiled_step(rules: Rules) -> Compiled:
+    advance, as_state = advance_rule(rules), state_view(rules.state)
+    observe, write_mask, describe = rules.observation.write, rules.mask, rules.info
+
+    def step(order: int, action: int, held: Any, observation: Array, mask: Array) -> tuple[Any, ...]:
+        words, table, scripts = held
+        s = as_state(words)
+        advance(s, order, action, NO_LIMIT, table, scripts)
+        observe(s, observation)
+        write_mask(s, mask)
+        return s.reward, s.over, s.success, s.illegal, describe(s)
+
+    return Compiled(step)
+
+
+class GameEnv(gym.Env[np.ndarray, int]):
+    """One game. A subclass sets `make_game`, whose keywords are the environment's options."""
+
+    make_game: ClassVar[Callable[..., Game]]
+    metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": 2}  # noqa: RUF012
+
+    @classmethod
+    def build_game(cls, options: Mapping[str, Any]) -> Game:
+        known = inspect.signature(cls.make_game).parameters
+        for name in options:
+            if name not in known:
+                raise UsageError(f"unknown option {name!r}: the options are {', '.join(known)}")
+        return cls.make_game(**options)
+
+    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+        self.render_mode, self._options = render_mode, options
+        self._running = self._started = False
+        self._build()
+        self.observation_space = self.game.observation_space()
+        self.action_space = self.game.action_space()
+
+    def _build(self) -> None:
+        self.game = self.build_game(self._options)
+        self._display = Display(self.game, self.render_mode, self.metadata["render_fps"])
+        self._batch = Batch(self.game, 1)
+        rules = self.game.rules
+        self._step = _compiled_step(rules)
+        self._observation = np.empty(rules.observation.shape, rules.observation.dtype)
+        self._flat_observation = self._observation.reshape(-1)
+        self._mask = np.ones(rules.actions, np.int8)
+        self._actions, self._masked = rules.actions, rules.masked
+        self._info_names = [name for name, _ in rules.info_types]
+        self._hold()
+
+    def _hold(self) -> None:
+        self._held = (self._batch.states[0], self._batch.table, self._batch.scripts)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        # Preparing takes longer than a whole game of tic-tac-toe, so plain resets skip it.
+        if seed is not None or options or len(self._batch.scripts) > 1:
+            self._batch.prepare(seed, options, THIS_ONE)
+            self._hold()
+        self._started = self._running = True
+        observation, _, _, _, info = self._carry_out(RESET, 1)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
+        try:
+            index = operator.index(action)
+        except TypeError:
+            index = int(action) if isinstance(action, np.bool_) else -1
+        if not 0 <= index < self._actions:
+            raise UsageError(f"action must be a whole number from 0 to {self._actions - 1}, not {action!r}")
+        if self.game.strict and not self._mask[index]:
+            raise UsageError(f"action {index} is illegal in this position")
+        return self._carry_out(PLAY, index)
+
+    def _carry_out(self, order: int, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        result = self._step.call(order, action, self._held, self._flat_observation, self._mask)
+        if self.game.rival:
+            self._running = False  # stays so if the rival raises, as it is still to move
+            self._batch.let_rival_reply()
+            self._running = True
+            result = self._step.call(LOOK, 0, self._held, self._flat_observation, self._mask)
+        reward, over, success, illegal, values = result
+        info = dict(zip(self._info_names, values))  # noqa: B905 (the keyword would cost a tenth of the step)
+        if self._masked:
+            info["action_mask"] = self._mask.copy()
+        if over:
+            self._running = False
+            info["is_success"] = success
+            if self._masked:
+                info["illegal_move"] = illegal
+        if self.render_mode == "human":
+            self.render()
+        return self._observation.copy(), reward, over, False, info
+
+    def action_masks(self) -> np.ndarray:
+        """int8, 1 for each legal action. sb3-contrib looks for this name."""
+        return self._mask.copy()
+
+    @property
+    def state(self) -> State:
+        """A copy of the game's state, with its fields as attributes."""
+        if not self._started:
+            raise gym.error.ResetNeeded("there is no game yet: call reset() first")
+        return readable(self._batch.records()[0])
+
+    def render(self) -> Any:
+        shown = self._display.render([self.state])
+        return shown and shown[0]
+
+    def close(self) -> None:
+        self._display.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled code cannot be copied or pickled, so a copy builds its own and takes over the position."""
+        built = ("game", "_display", "_batch", "_step", "_flat_observation")
+        kept = {name: value for name, value in vars(self).items() if name not in built}
+        return kept | {"_held": (self._batch.states, self._batch.scripts)}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept)
+        self._build()
+        self._batch.states[:], self._batch.scripts = kept["_held"]
+        self._mask[:] = kept["_mask"]
+        self._hold()

@@ -1,0 +1,206 @@
+"""A `Network` as compiled code: its layers, and the choice of an action."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from neuro_envs.core.backend import Backend, Dialect, Kernel
+from neuro_envs.core.compiler import Array, rule
+from neuro_envs.core.network import Network
+from neuro_envs.errors import UsageError
+
+
+@rule
+def relu(x: Any) -> Any:
+    return max(x, np.float32(0))
+
+
+@rule
+def tanh(x: Any) -> Any:
+    """Lambert's continued fraction, cut after 14 terms: within 1e-6, and it works on SIMD vectors."""
+    x = max(min(x, np.float32(9)), np.float32(-9))
+    square = x * x
+    upper, lower = square + np.float32(25 * 27), square * np.float32(0) + np.float32(27)
+    for term in range(23, 0, -2):
+        upper, lower = upper * np.float32(term) + square * lower, upper
+    return x * lower / upper
+
+
+@rule
+def sigmoid(x: Any) -> Any:
+    return tanh(x * np.float32(0.5)) * np.float32(0.5) + np.float32(0.5)
+
+
+@rule
+def identity(x: Any) -> Any:
+    return x
+
+
+ACTIVATIONS = {"relu": relu, "tanh": tanh, "sigmoid": sigmoid}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Where a layer's weights lie, padded with zeros to whole SIMD vectors of `lanes` numbers.
+
+    Usually a vector holds one input's weights for several outputs, after a vector of their biases. A last
+    layer with too few outputs for that is `narrow`: each output has its weights side by side, then its bias.
+    """
+
+    start: int
+    inputs: int
+    outputs: int
+    lanes: int
+    narrow: bool
+
+    @property
+    def size(self) -> int:
+        return (self.inputs + (self.lanes if self.narrow else 1)) * self.outputs
+
+
+@cache
+def layout(network: Network, dialect: Dialect) -> tuple[Layer, ...]:
+    layers: list[Layer] = []
+    start, fewest = 0, min(dialect.lanes)
+    for inputs, outputs in pairwise(network.sizes):
+        if 0 < len(layers) == len(network.sizes) - 2 and 2 * outputs < fewest:
+            layers.append(Layer(start, layers[-1].outputs, outputs, fewest, narrow=True))
+        else:
+            padded = -(-outputs // fewest) * fewest
+            lanes = max(count for count in dialect.lanes if padded % count == 0)
+            layers.append(Layer(start, inputs, padded, lanes, narrow=False))
+        start += layers[-1].size
+    return tuple(layers)
+
+
+def arranged_size(network: Network, dialect: Dialect) -> int:
+    return sum(layer.size for layer in layout(network, dialect))
+
+
+@cache
+def _sources(network: Network, backend: Backend) -> tuple[Array, Array]:
+    """For each arranged weight its index in the plain vector, and the positions that are only padding."""
+    indices, parts = network.split(np.arange(network.size)), []
+    for depth, layer in enumerate(layout(network, backend.dialect)):
+        weights, biases = indices[f"{2 * depth}.weight"], indices.get(f"{2 * depth}.bias", -1)
+        rows, columns = weights.shape
+        block = np.full((layer.outputs, layer.size // layer.outputs), -1)
+        if layer.narrow:
+            block[:, :columns], block[:, layer.inputs] = weights, biases
+        else:
+            block[:rows, 0], block[:rows, 1:] = biases, weights
+            block = block.reshape(-1, layer.lanes, 1 + columns).swapaxes(1, 2)
+        parts.append(block.ravel())
+    sources = np.concatenate(parts)
+    return backend.array(np.maximum(sources, 0)), backend.array(np.flatnonzero(sources < 0))
+
+
+def arrange(network: Network, population: Array, backend: Backend) -> Array:
+    """Weight vectors (networks, network.size), as the compiled layers read them on this device."""
+    population = backend.array(population, np.float32)
+    if population.ndim != 2 or population.shape[1] != network.size:
+        raise UsageError(f"weights must have shape (networks, {network.size}), not {tuple(population.shape)}")
+    sources, padding = _sources(network, backend)
+    arranged = backend.columns(population, sources)
+    arranged[:, padding] = 0
+    return arranged
+
+
+def _forward_rule(layers: tuple[Layer, ...], network: Network, dialect: Dialect) -> Callable[..., None]:
+    """The rule `forward(weights, x, first, out)`, which runs `layers` on the inputs from `x[first]` on."""
+    layer, results = layers[0], network.sizes[-1]
+    start, inputs, outputs, lanes = layer.start, layer.inputs, layer.outputs, layer.lanes
+    scratch, load, store, total = dialect.scratch, dialect.load, dialect.store, dialect.total
+
+    def narrow(weights: Array, x: Array, first: int, out: Array) -> None:
+        for j in range(outputs):
+            at = start + j * (inputs + lanes)
+            sums = load(weights, at + inputs, lanes)
+            for i in range(0, inputs, lanes):
+                sums = sums + load(x, i, lanes) * load(weights, at + i, lanes)
+            out[j] = total(sums)
+
+    def copy_out(weights: Array, x: Array, first: int, out: Array) -> None:
+        for j in range(results):
+            out[j] = x[j]
+
+    if layer.narrow:
+        return rule(narrow)
+    activate = ACTIVATIONS[network.activation] if layers[1:] else identity
+    pass_on = _forward_rule(layers[1:], network, dialect) if layers[1:] else rule(copy_out)
+
+    def wide(weights: Array, x: Array, first: int, out: Array) -> None:
+        values = scratch(outputs, np.float32)
+        for j in range(0, outputs, lanes):
+            at = start + j * (1 + inputs)
+            sums = load(weights, at, lanes)
+            for i in range(inputs):
+                sums = sums + load(weights, at + (1 + i) * lanes, lanes) * np.float32(x[np.uint64(first + i)])
+            store(values, j, activate(sums))
+        pass_on(weights, values, 0, out)
+
+    return rule(wide)
+
+
+@cache
+def decide_rule(network: Network, dialect: Dialect, masked: bool) -> Callable[..., int]:
+    """The rule `decide(weights, observation, mask, actions, scores)`, which returns an action.
+
+    It leaves in `scores` the network's outputs or, for a scorer, the score of each legal action.
+    """
+    forward, scratch = _forward_rule(layout(network, dialect), network, dialect), dialect.scratch
+    features, outputs = network.sizes[0], network.sizes[-1]
+
+    @rule
+    def best_legal(mask: Array, actions: int, scores: Array) -> int:
+        best, top = -1, np.float32(0)
+        for action in range(actions):
+            if (not masked or mask[action] != 0) and (best < 0 or scores[action] > top):
+                best, top = action, scores[action]
+        return max(best, 0)
+
+    def best(weights: Array, observation: Array, mask: Array, actions: int, scores: Array) -> int:
+        forward(weights, observation, 0, scores)
+        return best_legal(mask, outputs, scores)
+
+    def scorer(weights: Array, observation: Array, mask: Array, actions: int, scores: Array) -> int:
+        score = scratch(1, np.float32)
+        for action in range(actions):
+            score[0] = 0
+            if not masked or mask[action] != 0:
+                forward(weights, observation, action * features, score)
+            scores[action] = score[0]
+        return best_legal(mask, actions, scores)
+
+    def either(weights: Array, observation: Array, mask: Array, actions: int, scores: Array) -> int:
+        forward(weights, observation, 0, scores)
+        action = 0
+        for j in range(outputs):
+            if scores[j] > 0:
+                action = 1
+        return action
+
+    return rule({"best": best, "scorer": scorer, "either": either}[network.head])
+
+
+def decide_body(network: Network, dialect: Dialect, masked: bool) -> Callable[[int, Any], None]:
+    """The rule that decides for observation `rows[i]`, with network `rows[i] // per_network`."""
+    decide, row, size = decide_rule(network, dialect, masked), dialect.row, arranged_size(network, dialect)
+
+    @rule
+    def body(i: int, args: Any) -> None:
+        rows, per_network, population, observations, width, masks, choices, scores, outputs, actions = args
+        k = rows[i]
+        weights, mask = row(population, k // per_network, size), row(masks, k * masked, choices)
+        actions[k] = decide(weights, row(observations, k, width), mask, choices, row(scores, k, outputs))
+
+    return body
+
+
+@cache
+def decide_kernel(network: Network, backend: Backend, masked: bool) -> Kernel:
+    return backend.kernel(decide_body(network, backend.dialect, masked))

@@ -1,0 +1,146 @@
+"""What a game provides to the drivers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+import numpy as np
+from gymnasium import spaces
+
+from neuro_envs.core.compiler import Array, State, rule
+
+HEADER = [
+    ("stream", np.uint64),  # where the next episode's random numbers come from
+    ("rng", np.uint64),
+    ("steps", np.int32),
+    ("script", np.int32),  # where this episode's script starts in `scripts`; see `Scripts`
+    ("reward", np.float32),  # of the last step; the drivers zero it first
+    ("over", np.bool_),
+    ("success", np.bool_),
+    ("illegal", np.bool_),  # the episode ended by an illegal move
+    ("waiting", np.bool_),  # for a `Rival` to move
+]
+
+
+def state_type(*fields: tuple[Any, ...]) -> np.dtype:
+    """The record type for a game with these fields, after the ones that every game has."""
+    return np.dtype([*HEADER, *fields], align=True)
+
+
+def new_state(dtype: np.dtype, **values: Any) -> np.void:
+    """A record that is zero but for `values`."""
+    state = np.zeros(1, dtype)[0]
+    for name, value in values.items():
+        state[name] = value
+    return state
+
+
+def readable(record: np.void) -> State:
+    """A copy of a record with Python's numbers in it, on which rules run uncompiled and nothing overflows."""
+    return SimpleNamespace(**{name: record[name].tolist() for name in record.dtype.names or ()})
+
+
+def as_words(state: np.void) -> np.ndarray:
+    return np.frombuffer(state.tobytes(), np.int64).copy()
+
+
+@rule
+def no_mask(s: State, mask: Array) -> None:
+    """Every action is always legal."""
+
+
+@rule
+def always(s: State) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One way to see a game. `write(s, out)` fills every element of the flattened array `out`."""
+
+    write: Callable[[State, Array], None]
+    shape: tuple[int, ...]
+    low: float
+    high: float
+    dtype: type = np.float32
+    per_action: bool = False  # one row of features for each action, for a network that scores them
+    legal: Callable[[Array], Array] | None = None  # reads the action masks off a batch of observations
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The compiled part of a game. Games with equal `Rules` share their machine code.
+
+    `start(s, table, scripts)` sets up an episode. `step(s, action, table, scripts)` sets `s.reward`, and
+    `s.over` and `s.success` at the end; it must cope with any action, since none is checked on the GPU.
+    """
+
+    state: np.dtype
+    actions: int
+    start: Callable[[State, Array, Array], None]
+    step: Callable[[State, int, Array, Array], None]
+    observation: Observation
+    info: Callable[[State], tuple[Any, ...]]  # one value for each of `info_types`, and at least one
+    info_types: tuple[tuple[str, type], ...]
+    mask: Callable[[State, Array], None] = no_mask  # writes 1 for each legal action, 0 for the others
+    has_choice: Callable[[State], bool] = always  # false where no action could change the return
+
+    @property
+    def words(self) -> int:
+        """The size of a state in int64 words, which is how the back ends hold it."""
+        return self.state.itemsize // 8
+
+    @property
+    def masked(self) -> bool:
+        return self.mask is not no_mask
+
+
+class Viewer(Protocol):
+    """Draws a state."""
+
+    def picture(self, s: State) -> np.ndarray:
+        """uint8 (height, width, 3)."""
+
+    def text(self, s: State) -> str: ...
+
+
+@dataclass(frozen=True)
+class Rival:
+    """An opponent written in Python. It moves in the games that are `waiting`, and sees them by `rules`."""
+
+    act: Callable[[Array, Array], Array]
+    rules: Rules
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    """A game with its options chosen.
+
+    Options that keep the shapes, such as the level or the opponent, are fields of `template`, which every
+    state starts as a copy of. So changing them compiles nothing.
+    """
+
+    rules: Rules
+    template: np.void
+    viewer: Callable[[], Viewer]  # called on the first render, so that drawing libraries load late
+    read_options: Callable[[Mapping[str, Any]], Sequence[int] | None] = lambda options: None
+    """Checks the options of a reset, and turns them into a script for `rules.start`."""
+    script: Sequence[int] = ()  # for episodes whose reset gives none
+    table: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int8))  # int8, for the rules to look up
+    strict: bool = False  # an illegal action raises
+    rival: Rival | None = None
+
+    def observation_space(self) -> spaces.Box:
+        seen = self.rules.observation
+        return spaces.Box(seen.low, seen.high, seen.shape, seen.dtype)
+
+    def action_space(self) -> spaces.Discrete:
+        return spaces.Discrete(self.rules.actions)

@@ -1,0 +1,74 @@
+"""The small dense networks that compiled code can run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, get_args
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array
+from neuro_envs.errors import UsageError, one_of, whole
+
+Activation = Literal["relu", "tanh", "sigmoid"]
+Head = Literal["best", "scorer", "either"]
+
+MAX_LAYERS = 8
+MAX_WIDTH = 2**14
+MAX_WEIGHTS = 2**24
+
+
+@dataclass(frozen=True)
+class Network:
+    """An architecture. Its weights are one float32 vector, in the order of a torch module's parameters.
+
+    Heads: "best" has an output for each action, and takes the largest legal one. "scorer" has one output,
+    is run on each legal action's row of features, and takes the best row. "either" is the original runner's:
+    action 1 if any output is positive. Ties go to the lowest action.
+    """
+
+    sizes: tuple[int, ...]  # inputs, each hidden layer, outputs
+    activation: Activation = "relu"
+    head: Head = "best"
+    bias: bool = True
+
+    def __post_init__(self) -> None:
+        whole("the number of layers", len(self.sizes) - 1, 1, MAX_LAYERS)
+        for size in self.sizes:
+            whole("a layer's size", size, 1, MAX_WIDTH)
+        whole("the number of weights", self.size, 1, MAX_WEIGHTS)
+        one_of("activation", self.activation, get_args(Activation))
+        if one_of("head", self.head, get_args(Head)) == "scorer" and self.sizes[-1] != 1:
+            raise UsageError(f"an action scorer has one output, not {self.sizes[-1]}")
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Each tensor's name and shape, as in a `torch.nn.Sequential` of layers and activations."""
+        shapes: dict[str, tuple[int, ...]] = {}
+        for layer, (inputs, outputs) in enumerate(pairwise(self.sizes)):
+            shapes[f"{2 * layer}.weight"] = (outputs, inputs)
+            if self.bias:
+                shapes[f"{2 * layer}.bias"] = (outputs,)
+        return shapes
+
+    @cached_property
+    def size(self) -> int:
+        return sum((inputs + self.bias) * outputs for inputs, outputs in pairwise(self.sizes))
+
+    def split(self, weights: Array) -> dict[str, Array]:
+        """The tensors in a weight vector, as views."""
+        tensors, start = {}, 0
+        for name, shape in self.shapes.items():
+            stop = start + int(np.prod(shape))
+            tensors[name], start = weights[start:stop].reshape(shape), stop
+        return tensors
+
+    def check_fits(self, observation_size: int, actions: int) -> None:
+        """Compiled code checks no bounds, so this comes before it."""
+        inputs = self.sizes[0] * (actions if self.head == "scorer" else 1)
+        choices = {"best": self.sizes[-1], "scorer": actions, "either": 2}[self.head]
+        if (inputs, choices) != (observation_size, actions):
+            raise UsageError(
+                f"the network takes {inputs} inputs and chooses among {choices} actions, but the environment "
+                f"has {observation_size} and {actions}"
+            )

@@ -1,0 +1,32 @@
+"""Random numbers from a counter in each game's state: the same on any device, in any batch.
+
+The generator is SplitMix64 (Steele, Lea and Flood, 2014).
+"""
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array, State, rule
+
+GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+@rule
+def mix(z: Array) -> Array:
+    """Scramble a uint64, or an array of them."""
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@rule
+def open_episode(s: State) -> None:
+    """Give the next episode its own numbers, however many the last one drew."""
+    s.stream += GOLDEN_GAMMA
+    s.rng = mix(s.stream)
+
+
+@rule
+def below(s: State, n: int) -> int:
+    """A uniform whole number in [0, n)."""
+    s.rng += GOLDEN_GAMMA
+    return (np.int64(mix(s.rng) >> np.uint64(32)) * n) >> 32

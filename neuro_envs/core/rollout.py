@@ -1,0 +1,94 @@
+"""The fused rollout: whole episodes of a whole population, networks included, in one kernel."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuro_envs.core import scripts
+from neuro_envs.core.backend import Backend, Dialect, Kernel, backend_for
+from neuro_envs.core.compiler import Array, rule
+from neuro_envs.core.game import Game, Rules, as_words
+from neuro_envs.core.forward import arrange, arranged_size, decide_rule
+from neuro_envs.core.network import Network
+from neuro_envs.core.rng import mix, open_episode
+from neuro_envs.errors import UsageError, whole
+
+MAX_EPISODES = 2**31 - 1  # of all networks together, in one call
+
+
+class Episodes(NamedTuple):
+    """How each network did in each episode: arrays of shape (networks, episodes)."""
+
+    returns: Array  # float32
+    steps: Array  # int32
+    successes: Array  # bool
+
+
+def rollout_body(rules: Rules, network: Network, dialect: Dialect) -> Callable[[int, Any], None]:
+    """The rule that plays episode `i % episodes` of network `i // episodes`."""
+    start, step, has_choice = rules.start, rules.step, rules.has_choice
+    observe, write_mask, decide = rules.observation.write, rules.mask, decide_rule(network, dialect, rules.masked)
+    scratch, row, as_state = dialect.scratch, dialect.row, dialect.state_view(rules.state)
+    words, actions = rules.words, rules.actions
+    inputs, input_type, outputs = rules.observation.size, rules.observation.dtype, max(actions, network.sizes[-1])
+    size = arranged_size(network, dialect)
+    copies_weights = size <= dialect.registers
+
+    @rule
+    def body(i: int, args: Any) -> None:
+        population, episodes, seed, template, table, scripts, returns, steps, successes = args
+        weights = row(population, i // episodes, size)
+        if copies_weights:
+            stored, weights = weights, scratch(size, np.float32)
+            for k in range(size):
+                weights[k] = stored[k]
+        copy = scratch(words, np.int64)
+        for k in range(words):
+            copy[k] = template[k]
+        s = as_state(copy)
+        observation, mask, scores = scratch(inputs, input_type), scratch(actions, np.int8), scratch(outputs, np.float32)
+        s.stream = mix(np.uint64(seed + i % episodes))
+        open_episode(s)
+        start(s, table, scripts)
+        total = np.float32(0)
+        while not s.over:
+            action = 0
+            if has_choice(s):
+                observe(s, observation)
+                write_mask(s, mask)
+                action = decide(weights, observation, mask, actions, scores)
+            s.reward = 0
+            s.steps += 1
+            step(s, action, table, scripts)
+            total += s.reward
+        returns[i], steps[i], successes[i] = total, s.steps, s.success
+
+    return body
+
+
+@cache
+def _kernel(rules: Rules, network: Network, backend: Backend) -> Kernel:
+    return backend.kernel(rollout_body(rules, network, backend.dialect))
+
+
+class Rollout:
+    """Plays networks of one architecture on one game."""
+
+    def __init__(self, game: Game, network: Network, device: Any = "cpu") -> None:
+        if game.rival:
+            raise UsageError("the fused rollout cannot call an opponent written in Python")
+        network.check_fits(game.rules.observation.size, game.rules.actions)
+        self._network, self._backend = network, backend_for(device)
+        self._kernel = _kernel(game.rules, network, self._backend)
+        self._game = tuple(map(self._backend.array, (as_words(game.template), game.table, scripts.pack(game.script))))
+
+    def __call__(self, population: Array, episodes: int, seed: int) -> Episodes:
+        """Play each row of `population` on the same episodes: number e is that of an environment seeded `seed + e`."""
+        population = arrange(self._network, population, self._backend)
+        episodes, seed = whole("episodes", episodes, 1, MAX_EPISODES), whole("seed", seed, 0, 2**63 - 1)
+        count = whole("networks times episodes", len(population) * episodes, 1, MAX_EPISODES)
+        results = [self._backend.empty(count, dtype) for dtype in (np.float32, np.int32, np.bool_)]
+        self._kernel(count, population, episodes, seed, *self._game, *results)
+        return Episodes(*(result.reshape(-1, episodes) for result in results))

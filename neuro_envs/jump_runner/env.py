@@ -1,0 +1,86 @@
+"""The runner as Gymnasium environments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array, Compiled
+from neuro_envs.core.env import GameEnv
+from neuro_envs.core.game import Game, Rules, Viewer, new_state
+from neuro_envs.core.rng import mix
+from neuro_envs.core.vector import GameVectorEnv
+from neuro_envs.errors import one_of, whole
+from neuro_envs.jump_runner import rules
+from neuro_envs.jump_runner.levels import LEVELS, checked_course, scroll
+from neuro_envs.jump_runner.observations import OBSERVATIONS
+from neuro_envs.jump_runner.world import FLAT, HERE, STATE
+
+MAX_FRAME_SKIP = 1000
+
+
+def make_game(level: int = 1, observation: str = "features", frame_skip: int = 1, course: Any = None) -> Game:
+    return Game(
+        Rules(
+            state=STATE,
+            actions=2,
+            start=rules.start,
+            step=rules.step,
+            observation=OBSERVATIONS[one_of("observation", observation, OBSERVATIONS)],
+            info=rules.info,
+            info_types=(("score", np.int64), ("progress", np.float64)),
+            has_choice=rules.has_choice,
+        ),
+        template=new_state(
+            STATE,
+            level=whole("level", level, min(LEVELS), max(LEVELS)),
+            frame_skip=whole("frame_skip", frame_skip, 1, MAX_FRAME_SKIP),
+        ),
+        viewer=_viewer,
+        read_options=_read_options,
+        script=() if course is None else checked_course(course).tolist(),
+    )
+
+
+def _viewer() -> Viewer:
+    from neuro_envs.jump_runner.render import RunnerViewer
+
+    return RunnerViewer()
+
+
+def _read_options(options: Mapping[str, Any]) -> list[int] | None:
+    course = options.get("course")
+    return None if course is None else checked_course(course).tolist()
+
+
+def _redraw_course(states: Array, scripts: Array, heights: Array) -> None:
+    """Rewind a state to the start of its episode, and scroll through the whole course."""
+    s = states[0]
+    s.rng = mix(s.stream)
+    rules.start(s, scripts, scripts)
+    while s.section < s.length - 1:
+        scroll(s, scripts)
+        heights[s.section] = s.heights[HERE]
+
+
+_REDRAW_COURSE = Compiled(_redraw_course)
+
+
+class JumpRunnerEnv(GameEnv):
+    make_game = staticmethod(make_game)
+    metadata = GameEnv.metadata | {"render_fps": 60}
+
+    @property
+    def course(self) -> list[int]:
+        """This episode's heights, as `solve` and `reset(options={"course": ...})` take them."""
+        heights = np.full(self.state.length, FLAT)
+        _REDRAW_COURSE.call(self._batch.records().copy(), self._batch.scripts, heights)
+        return heights.tolist()
+
+    def get_keys_to_action(self) -> dict[tuple[str, ...], int]:
+        """For `gymnasium.utils.play`."""
+        return {(" ",): rules.JUMP, ("w",): rules.JUMP}
+
+
+class JumpRunnerVectorEnv(GameVectorEnv):
+    single = JumpRunnerEnv

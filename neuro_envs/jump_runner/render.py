@@ -1,0 +1,116 @@
+"""Pictures and text of the runner."""
+
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from neuro_envs.core.compiler import State
+from neuro_envs.core.drawing import Sketch, font
+from neuro_envs.jump_runner import world
+from neuro_envs.jump_runner.observations import OBSERVATIONS
+from neuro_envs.jump_runner.rules import info
+
+ZOOM = 2
+WIDTH, HEIGHT = (ZOOM * size // world.PIXEL for size in (world.VIEW_WIDTH, world.VIEW_HEIGHT))
+SKY_TOP, SKY_BOTTOM = (120, 190, 240), (232, 245, 250)
+INK, GRASS, SOIL, CORAL = "#1f3447", "#62bd69", "#8b6449", "#f2543d"
+HILLS = ((8, "#bddbea", 150, 34), (4, "#a3cfc6", 196, 22))  # slowness, colour, mean y, amplitude
+BALL_POSES = 12
+
+
+def on_screen(length: int) -> int:
+    return int(length) * ZOOM // world.PIXEL
+
+
+@cache
+def _sky() -> Image.Image:
+    blend = np.linspace(0, 1, HEIGHT // 10).repeat(10)[:, None, None]
+    colours = (1 - blend) * SKY_TOP + blend * SKY_BOTTOM
+    sky = Image.fromarray(np.broadcast_to(colours, (HEIGHT, WIDTH, 3)).astype(np.uint8))
+    sketch = Sketch(WIDTH, HEIGHT)
+    sketch.disc((505, 72), 24, "#fff3bf")
+    for x, y in ((95, 84), (330, 56), (470, 96)):
+        for dx, dy, radius in ((0, 0, 11), (18, -7, 17), (39, -2, 13), (53, 3, 8)):
+            sketch.disc((x + dx, y + dy), radius, "white")
+        sketch.box((x, y, x + 53, y + 11), "white")
+    picture = sketch.finish()
+    sky.paste(picture, mask=picture)
+    return sky
+
+
+@cache
+def _hills(colour: str, level: int, amplitude: int) -> Image.Image:
+    """Two periods wide, so that any window onto it is seamless."""
+    x = np.arange(0, 2 * WIDTH + 1, 4)
+    angle = 2 * np.pi * x / WIDTH
+    y = level + amplitude * (0.7 * np.sin(2 * angle + level) + 0.4 * np.sin(5 * angle))
+    sketch = Sketch(2 * WIDTH, HEIGHT)
+    sketch.polygon([(0, HEIGHT), *zip(x, y, strict=True), (2 * WIDTH, HEIGHT)], colour)
+    return sketch.finish()
+
+
+@cache
+def _ball(pose: int) -> Image.Image:
+    radius, angle = on_screen(world.RADIUS), 2 * np.pi * pose / BALL_POSES
+    sketch = Sketch(2 * radius, 2 * radius)
+    sketch.disc((radius, radius), radius, "#b93423")
+    sketch.disc((radius, radius), radius - 1.5, CORAL)
+    sketch.disc((radius + 4.5 * np.cos(angle), radius + 4.5 * np.sin(angle)), 2.6, "white")
+    return sketch.finish()
+
+
+class RunnerViewer:
+    def picture(self, s: State) -> np.ndarray:
+        image = _sky().copy()
+        for slowness, *look in HILLS:
+            hills = _hills(*look)
+            image.paste(hills, (-(on_screen(s.x) // slowness % WIDTH), 0), hills)
+        draw = ImageDraw.Draw(image)
+        left = on_screen(world.view_left(s))
+        for height in s.heights:
+            right = left + on_screen(world.width(height))
+            if height == world.FLAG:
+                _draw_flag(draw, left, right)
+            else:
+                _draw_ground(draw, left, right, on_screen(world.top(height or world.FLAT)))
+            left = right
+        if left < WIDTH:  # the flag is narrow, so with it in view the sections end before the picture does
+            _draw_ground(draw, left, WIDTH, on_screen(world.top(world.FLAT)))
+        ball = _ball(int(s.x) // world.SPEED % BALL_POSES)
+        image.paste(ball, (on_screen(world.BALL_SCREEN_X - world.RADIUS), on_screen(s.y - world.RADIUS)), ball)
+        score, progress = info(s)
+        draw.text((14, 9), f"Score {score}", fill=INK, font=font(16))
+        draw.rounded_rectangle((WIDTH - 134, 15, WIDTH - 14, 23), 4, fill="white")
+        draw.rounded_rectangle((WIDTH - 134, 15, WIDTH - 126 + round(112 * progress), 23), 4, fill=CORAL)
+        if s.over:
+            draw.rounded_rectangle((110, 40, 250, 84), 22, INK)
+            draw.text((180, 62), "Passed!" if s.success else "Crashed", "white", font(24), anchor="mm")
+        return np.array(image)
+
+    def text(self, s: State) -> str:
+        grid = OBSERVATIONS["grid"]
+        cells = np.empty(grid.size, grid.dtype)
+        grid.write(s, cells)
+        ground, ball = cells.reshape(grid.shape)
+        rows = np.where(ball, "()", np.where(ground, "##", "  "))
+        score, progress = info(s)
+        ending = ("  passed" if s.success else "  crashed") if s.over else ""
+        return "\n".join([f"score {score}  progress {progress:.0%}{ending}", *map("".join, rows)]) + "\n"
+
+
+def _draw_ground(draw: ImageDraw.ImageDraw, left: int, right: int, top: int) -> None:
+    draw.rectangle((left, top, right - 1, HEIGHT), SOIL)
+    for row, y in enumerate(range(HEIGHT - 14, top + 16, -22)):
+        for x in range(left + 10 + 20 * (row % 2), right - 8, 40):
+            draw.rounded_rectangle((x, y, x + 9, y + 4), 2, "#7a563e")
+    draw.rectangle((left, top, right - 1, top + 9), "#4a9d55")
+    draw.rectangle((left, top, right - 1, top + 6), GRASS)
+
+
+def _draw_flag(draw: ImageDraw.ImageDraw, left: int, right: int) -> None:
+    side = (right - left) // 2
+    for row in range(on_screen(world.FLAG_BOTTOM) // side):
+        for column in range(2):
+            x, y = left + column * side, row * side
+            draw.rectangle((x, y, x + side - 1, y + side - 1), INK if (row + column) % 2 else "white")

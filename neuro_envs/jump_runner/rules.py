@@ -1,0 +1,139 @@
+"""The runner's rules, frame for frame those of Dion Beetson's browser game.
+
+Conditions that differ from ball to ball use `&` and `pick`: in a batch, a branch on them is mispredicted.
+"""
+
+from neuro_envs.core.compiler import Array, State, pick, rule
+from neuro_envs.jump_runner.levels import course_length, scroll
+from neuro_envs.jump_runner.world import (
+    BALL_SCREEN_X,
+    FLAG,
+    FLAT,
+    GRAVITY,
+    HERE,
+    IN_VIEW,
+    JUMP_SPEED,
+    LEAD_IN,
+    PIXEL,
+    RADIUS,
+    SECTION_WIDTH,
+    SPEED,
+    can_jump,
+    lower_edge,
+    top,
+    upper_edge,
+    width,
+)
+
+RUN, JUMP = 0, 1
+SECTION_REWARD, PASS_REWARD = 1, 10
+SECTION_SCORE, OBSTACLE_SCORE, PASS_SCORE, PRESS_COST = 1, 4, 40, 1
+
+
+@rule
+def start(s: State, table: Array, scripts: Array) -> None:
+    """The position after the original's first frame."""
+    s.x = BALL_SCREEN_X + SPEED
+    s.y = s.ground = top(FLAT) - RADIUS
+    s.v = 0
+    s.jumping = s.has_jumped = False
+    s.section = (s.x + RADIUS) // SECTION_WIDTH
+    s.left = s.section * SECTION_WIDTH
+    s.right = s.left + SECTION_WIDTH
+    s.score = SECTION_SCORE
+    s.length = course_length(s, scripts)
+    s.terrace_width, s.terrace_left, s.terrace_step = LEAD_IN, 0, 0
+    for k in range(IN_VIEW):
+        s.heights[k] = FLAT
+
+
+@rule
+def step(s: State, action: int, table: Array, scripts: Array) -> None:
+    frame(s, action == JUMP, scripts)
+    if s.frame_skip > 1:
+        for _ in range(s.frame_skip - 1):
+            if not s.over:
+                frame(s, False, scripts)
+
+
+@rule
+def frame(s: State, pressed: bool, scripts: Array) -> None:
+    s.x += SPEED
+    if s.x + RADIUS < s.right:
+        collide(s, s.heights[HERE], s.left)
+    else:
+        collide(s, s.heights[HERE + 1], s.right)
+        if not s.over:
+            enter_next_section(s, scripts)
+    if not s.over:
+        follow_ground(s)
+        press(s, pressed)
+        fly(s)
+
+
+@rule
+def collide(s: State, height: int, left: int) -> None:
+    """End the episode if the ball touches this section. The original measures from a pixel above the centre."""
+    y = s.y - PIXEL
+    if y + RADIUS < upper_edge(height):
+        return
+    dx, dy = max(left - s.x, 0), max(max(upper_edge(height) - y, y - lower_edge(height)), 0)
+    if dx * dx + dy * dy <= RADIUS * RADIUS:
+        s.over, s.success = True, height == FLAG
+        s.score += PASS_SCORE * s.success
+        s.reward += PASS_REWARD * s.success
+
+
+@rule
+def enter_next_section(s: State, scripts: Array) -> None:
+    height = s.heights[HERE + 1]
+    s.score += SECTION_SCORE + OBSTACLE_SCORE * (height != s.heights[HERE])
+    s.reward += SECTION_REWARD * (height != FLAG)
+    s.left, s.right = s.right, s.right + width(height)
+    scroll(s, scripts)
+
+
+@rule
+def follow_ground(s: State) -> None:
+    height = s.heights[HERE]
+    rest = top(height) - RADIUS
+    in_flight_above = s.jumping & (rest > s.y)
+    over_an_edge = (not s.jumping) & (s.x >= s.left) & (top(height) > s.y + RADIUS // 2)
+    s.ground = pick(in_flight_above | over_an_edge, rest, s.ground)
+    if (not s.jumping) & (s.ground > s.y):
+        # Before its first jump the ball has no speed to fall with, and drops at once.
+        if s.has_jumped and s.y + s.v + GRAVITY < s.ground:
+            s.v += GRAVITY
+            s.y += s.v
+        else:
+            s.y = s.ground
+
+
+@rule
+def press(s: State, pressed: bool) -> None:
+    s.score = max(s.score - PRESS_COST * pressed, 0)
+    takes_off = pressed & can_jump(s)
+    s.jumping |= takes_off
+    s.has_jumped |= takes_off
+    s.v = pick(takes_off, JUMP_SPEED, s.v)
+
+
+@rule
+def fly(s: State) -> None:
+    s.v += GRAVITY * s.jumping
+    s.y += s.v * s.jumping
+    lands = s.jumping & (s.y > s.ground - s.v)
+    s.y = pick(lands, s.ground, s.y)
+    s.jumping &= not lands
+
+
+@rule
+def has_choice(s: State) -> bool:
+    """In the middle of a jump, a press costs a point of score and changes nothing else."""
+    return not s.jumping
+
+
+@rule
+def info(s: State) -> tuple[int, float]:
+    """Score and progress."""
+    return s.score, 1.0 if s.success else s.section / (s.length + 2)

@@ -1,0 +1,51 @@
+"""Our environments' ids and short names."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from neuro_envs.errors import UsageError
+
+if TYPE_CHECKING:
+    from neuro_envs.core.game import Game
+
+SHORT_NAMES: dict[str, str] = {}
+"""The short name of each id that runs on our core."""
+
+
+def register(env_id: str, short_name: str, classes: str, **options: Any) -> None:
+    """Register a game. `classes="package.module:Name"` stands for `NameEnv` and `NameVectorEnv` there."""
+    SHORT_NAMES[env_id] = short_name
+    gym.register(
+        env_id,
+        entry_point=f"{classes}Env",
+        vector_entry_point=f"{classes}VectorEnv",
+        kwargs=options,
+        # The environments check their own use, so these two wrappers would only slow each step.
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+
+
+def resolve(name: str) -> str:
+    """The Gymnasium id for a short name or any registered id."""
+    for env_id, short_name in SHORT_NAMES.items():
+        if name == short_name:
+            return env_id
+    try:
+        return gym.spec(name).id
+    except gym.error.Error as error:
+        known = ", ".join(SHORT_NAMES.values())
+        raise UsageError(f"unknown environment {name!r}: give a Gymnasium id or one of {known}") from error
+
+
+def make_game(name: str, /, **options: Any) -> Game:
+    """The `Game` behind one of our environments, for the drivers that need no environment object."""
+    spec = gym.spec(resolve(name))
+    if spec.id not in SHORT_NAMES:
+        raise UsageError(f"{spec.id} is not a game of neuro-envs")
+    env_class: Any = load_env_creator(str(spec.entry_point))
+    return env_class.build_game(spec.kwargs | options)
