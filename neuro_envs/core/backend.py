@@ -17,7 +17,9 @@ class Dialect:
 
     scratch: Callable[[int, type], Array]  # an uninitialised array of constant size, private to one item
     row: Callable[[Array, int, int], Array]  # (array, index, width): the array seen as rows of that width
-    state_view: Callable[[np.dtype], Callable[[Array], State]]  # makes a rule that sees int64 words as a record
+    state_view: Callable[
+        [np.dtype], Callable[[Array], State]
+    ]  # makes a rule that sees int64 words as a record
     lanes: tuple[int, ...]  # how many float32 a SIMD vector may hold; the next three work on such vectors
     load: Callable[[Array, int, int], Any]  # (array, start, lanes)
     store: Callable[[Array, int, Any], None]  # (array, start, vector)
@@ -42,6 +44,8 @@ class Backend(Protocol):
         """Compile a rule. Its arguments are ints, contiguous arrays and tuples of these."""
 
     def empty(self, shape: int | tuple[int, ...], dtype: type) -> Array: ...
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: type) -> Array: ...
 
     def array(self, values: Any, dtype: type | None = None) -> Array:
         """`values` as a contiguous array on this device, copied only if need be."""

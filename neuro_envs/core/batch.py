@@ -66,7 +66,7 @@ class Batch:
         self.states[:] = backend.array(as_words(game.template))
         self.table = backend.array(game.table)
         self.scripts = backend.array(scripts.pack(game.script))
-        self._no_actions = backend.array(np.zeros(self.count, np.int64))
+        self._no_actions = backend.zeros(self.count, np.int64)
         self._view = View(game.rules, self.count, backend)
         self._rival_view = View(game.rival.rules, self.count, backend) if game.rival else self._view
         self._seed(self._streams_for(secrets.randbits(64)), slice(None))
@@ -118,7 +118,9 @@ class Batch:
         actions = self._as_actions(actions, self.count)
         choices = self.game.rules.actions
         if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
-            self._refuse_bad(actions, self.look().masks if self.game.strict else None, ~self.ended(), "action")
+            self._refuse_bad(
+                actions, self.look().masks if self.game.strict else None, ~self.ended(), "action"
+            )
         return self.run(order, actions)
 
     def ended(self) -> Array:
@@ -142,7 +144,7 @@ class Batch:
         waiting = self.field("waiting")
         if waiting.any():
             seen = self._launch(LOOK, self._no_actions, self._rival_view)
-            moves, moved = self.backend.array(np.zeros(self.count, np.int64)), True
+            moves, moved = self.backend.zeros(self.count, np.int64), True
             while count := int(waiting.sum()):
                 replies = rival.act(seen.observations[waiting], seen.masks[waiting])
                 moves[waiting] = self._as_actions(replies, count, "the opponent's replies")

@@ -104,7 +104,7 @@ class CpuBackend:
         copies_state=False,
     )
     reward_type: type = np.float64
-    empty = staticmethod(np.empty)
+    empty, zeros = staticmethod(np.empty), staticmethod(np.zeros)
 
     def kernel(self, body: Callable[[int, Any], None]) -> Kernel:
         return CpuKernel(body)

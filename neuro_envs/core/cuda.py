@@ -84,7 +84,9 @@ def _on_device(function: FunctionType) -> Any:
     def translated(value: Any) -> Any:
         if may_hold_rules(value):
             module = ModuleType(value.__name__)
-            vars(module).update({name: translated(item) for name, item in vars(value).items() if name in names})
+            vars(module).update(
+                {name: translated(item) for name, item in vars(value).items() if name in names}
+            )
             return module
         return _on_device(value) if isinstance(value, FunctionType) and value in RULES else value
 
@@ -180,6 +182,9 @@ class CudaBackend:
 
     def empty(self, shape: int | tuple[int, ...], dtype: type) -> Array:
         return torch.empty(shape, dtype=TORCH_TYPES[dtype], device=self._device)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: type) -> Array:
+        return self.empty(shape, dtype).zero_()
 
     def array(self, values: Any, dtype: type | None = None) -> Array:
         if not isinstance(values, torch.Tensor):

@@ -84,10 +84,11 @@ def arranged_size(network: Network, dialect: Dialect) -> int:
 @cache
 def _sources(network: Network, backend: Backend) -> tuple[Array, Array]:
     """For each arranged weight its index in the plain vector, and the positions that are only padding."""
-    indices, parts = network.split(np.arange(network.size)), []
-    for depth, layer in enumerate(layout(network, backend.dialect)):
-        weights, biases = indices[f"{2 * depth}.weight"], indices.get(f"{2 * depth}.bias", -1)
-        rows, columns = weights.shape
+    parts, first = [], 0
+    for (columns, rows), layer in zip(pairwise(network.sizes), layout(network, backend.dialect), strict=True):
+        weights = first + np.arange(rows * columns).reshape(rows, columns)
+        biases = first + weights.size + np.arange(rows) if network.bias else -1
+        first += weights.size + rows * network.bias
         block = np.full((layer.outputs, layer.size // layer.outputs), -1)
         if layer.narrow:
             block[:, :columns], block[:, layer.inputs] = weights, biases

@@ -5,9 +5,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal, get_args
 
-import numpy as np
-
-from neuro_envs.core.compiler import Array
 from neuro_envs.errors import UsageError, one_of, whole
 
 Activation = Literal["relu", "tanh", "sigmoid"]
@@ -55,18 +52,16 @@ class Network:
     def size(self) -> int:
         return sum((inputs + self.bias) * outputs for inputs, outputs in pairwise(self.sizes))
 
-    def split(self, weights: Array) -> dict[str, Array]:
-        """The tensors in a weight vector, as views."""
-        tensors, start = {}, 0
-        for name, shape in self.shapes.items():
-            stop = start + int(np.prod(shape))
-            tensors[name], start = weights[start:stop].reshape(shape), stop
-        return tensors
+    def actions(self, observation_size: int) -> int:
+        """How many actions it chooses among, given observations of this size."""
+        if self.head == "scorer":
+            return observation_size // self.sizes[0]
+        return self.sizes[-1] if self.head == "best" else 2
 
     def check_fits(self, observation_size: int, actions: int) -> None:
         """Compiled code checks no bounds, so this comes before it."""
         inputs = self.sizes[0] * (actions if self.head == "scorer" else 1)
-        choices = {"best": self.sizes[-1], "scorer": actions, "either": 2}[self.head]
+        choices = self.actions(inputs)
         if (inputs, choices) != (observation_size, actions):
             raise UsageError(
                 f"the network takes {inputs} inputs and chooses among {choices} actions, but the environment "

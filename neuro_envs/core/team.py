@@ -28,7 +28,9 @@ JOB, FINISHED, QUEUES = range(3)
 CODE, ARGUMENTS, START, COUNT, SHARES_EACH = range(5)
 ROW = 16  # int64 words, so that no two rows share a cache line
 
-_yield_processor = types.ExternalFunction("SwitchToThread" if os.name == "nt" else "sched_yield", types.int32())
+_yield_processor = types.ExternalFunction(
+    "SwitchToThread" if os.name == "nt" else "sched_yield", types.int32()
+)
 _ENTRY = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 3)
 
 
@@ -77,7 +79,9 @@ def _addresses(typing_context: Any, loop: Any, arguments: Any) -> Any:
         context.call_internal_no_propagate(inner, compiled.fndesc, call, (start, stop, loaded))
         inner.ret_void()
         pointers = (entry, cgutils.alloca_once_value(builder, args[1]))
-        return context.make_tuple(builder, signature.return_type, [builder.ptrtoint(p, start.type) for p in pointers])
+        return context.make_tuple(
+            builder, signature.return_type, [builder.ptrtoint(p, start.type) for p in pointers]
+        )
 
     return types.UniTuple(types.int64, 2)(loop, arguments), build
 

@@ -34,7 +34,11 @@ class GameVectorEnv(gym.vector.VectorEnv):
     ) -> None:
         self.game = self.single.build_game(options)
         self.batch = Batch(self.game, num_envs, device, max_episode_steps)
-        self.num_envs, self.device, self.render_mode = self.batch.count, self.batch.backend.device, render_mode
+        self.num_envs, self.device, self.render_mode = (
+            self.batch.count,
+            self.batch.backend.device,
+            render_mode,
+        )
         if not isinstance(autoreset_mode, AutoresetMode):
             one_of("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
@@ -49,7 +53,9 @@ class GameVectorEnv(gym.vector.VectorEnv):
         self._everyone = self.batch.backend.array(np.ones(self.num_envs, bool))
         self._started = False
 
-    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+    def reset(
+        self, *, seed: Seeds = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
         """`seed` is a list, or a number `s` that gives environment i `s + i`."""
         chosen = options.get("reset_mask") if options else None
         if chosen is not None:

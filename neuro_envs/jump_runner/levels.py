@@ -12,7 +12,7 @@ from neuro_envs.errors import UsageError
 from neuro_envs.jump_runner.world import AHEAD, FLAG, FLAT, IN_VIEW, LEAD_IN, MAX_HEIGHT
 
 BLOCKS, DIPS, BOTH, TERRACES = LEVELS = (1, 2, 3, 4)
-LENGTHS = np.array([68, 108, 109, 108])
+LENGTHS = np.array([68, 108, 109, 258])
 MAX_LENGTH = 10_000
 
 BLOCK, DIP = 70, 10
@@ -20,7 +20,8 @@ BOTH_OPENING = np.array([1, FLAT, FLAT, BLOCK])
 NEWEST = IN_VIEW - 1
 
 TERRACE_STEPS = np.array([-60, -30, -20, -10, 10, 20, 30])
-LOWEST_TERRACE, WIDEST_TERRACE, HIGHEST_STEP = 10, 3, 30
+TERRACE_WIDTHS = np.array([1, 1, 1, 1, 2])  # mostly too narrow to land on and jump again at leisure
+LOWEST_TERRACE, WIDEST_TERRACE, HIGHEST_STEP = 10, 2, 30
 
 
 @rule
@@ -72,7 +73,7 @@ def next_terrace_height(s: State, sections_left: int) -> int:
         fits = False
         while not fits:
             s.terrace_step = TERRACE_STEPS[below(s, len(TERRACE_STEPS))]
-            s.terrace_left = s.terrace_width = 1 + below(s, WIDEST_TERRACE)
+            s.terrace_left = s.terrace_width = TERRACE_WIDTHS[below(s, len(TERRACE_WIDTHS))]
             in_range = lowest <= height + s.terrace_step <= MAX_HEIGHT
             fits = in_range and passable(width_before, arrival, s.terrace_width, s.terrace_step)
     s.terrace_left -= 1
@@ -99,7 +100,11 @@ def checked_course(heights: Any) -> np.ndarray:
     bad = ~((course >= 1) & (course <= MAX_HEIGHT) & (course == np.floor(course)))
     if bad.any():
         where = int(bad.argmax())
-        raise UsageError(f"a course's heights are whole numbers from 1 to {MAX_HEIGHT}, but section {where} is {course[where]}")
+        raise UsageError(
+            f"a course's heights are whole numbers from 1 to {MAX_HEIGHT}, but section {where} is {course[where]}"
+        )
     if (course[:LEAD_IN] != FLAT).any():
-        raise UsageError(f"a course starts with {LEAD_IN} sections of height {FLAT}, not {course[:LEAD_IN].tolist()}")
+        raise UsageError(
+            f"a course starts with {LEAD_IN} sections of height {FLAT}, not {course[:LEAD_IN].tolist()}"
+        )
     return course.astype(np.int16)

@@ -25,10 +25,11 @@ from neuro_envs.jump_runner.world import (
     width,
 )
 
-PHASE, ALTITUDE, CLIMB, CAN_JUMP, GROUND = range(5)  # the features; GROUND and the next AHEAD are heights
-FEATURE_LIMIT = 3  # no course gets near it; on the levels, features stay within about 1
+PHASE, ALTITUDE, CLIMB, CAN_JUMP, CLEARANCE, STEPS = range(6)  # the features; there are AHEAD steps
+FEATURE_LIMIT = 3  # for any course; on the levels, features seldom pass 1
 MIDDLE_Y = 90 * PIXEL
 HEIGHT_UNIT = 50 * PIXEL
+STEP_UNIT = 60  # the largest step on any level
 
 
 @rule
@@ -44,10 +45,16 @@ def features(s: State, out: Array) -> None:
     out[ALTITUDE] = ratio(MIDDLE_Y - s.y, HEIGHT_UNIT)
     out[CLIMB] = ratio(s.v * (not on_ground), 2 * JUMP_SPEED)
     out[CAN_JUMP] = ratio(2 * on_ground - 1, 1)
-    for k in range(1 + AHEAD):
-        # Whoever could run on over flat ground reaches the flag, so the end needs no skill of its own.
-        height = s.heights[HERE + k]
-        out[GROUND + k] = ratio(underside - top(FLAT if height == FLAG else height), HEIGHT_UNIT)
+    out[CLEARANCE] = ratio(top(ground_height(s, 0)) - underside, HEIGHT_UNIT)
+    for k in range(AHEAD):
+        out[STEPS + k] = ratio(ground_height(s, k + 1) - ground_height(s, k), STEP_UNIT)
+
+
+@rule
+def ground_height(s: State, ahead: int) -> int:
+    """Whoever could run on over flat ground reaches the flag, so the end needs no skill of its own."""
+    height = s.heights[HERE + ahead]
+    return FLAT if height == FLAG else height
 
 
 @rule
@@ -83,7 +90,9 @@ def paint(s: State, out: Array, cell: int, ground_ink: int, ball_ink: int, ball_
         start, stop = first_cell(left, cell, columns), first_cell(right, cell, columns)
         if height == FLAG and 0 <= left < VIEW_WIDTH:
             stop = min(max(stop, start + 1), columns)
-        for row in range(first_cell(upper_edge(height), cell, rows), first_cell(lower_edge(height), cell, rows)):
+        for row in range(
+            first_cell(upper_edge(height), cell, rows), first_cell(lower_edge(height), cell, rows)
+        ):
             for column in range(start, stop):
                 out[np.uint64(row * columns + column)] = ground_ink
         left = right
@@ -107,7 +116,7 @@ def pixels(s: State, out: Array) -> None:
 
 
 OBSERVATIONS = {
-    "features": Observation(features, (GROUND + 1 + AHEAD,), -FEATURE_LIMIT, FEATURE_LIMIT),
+    "features": Observation(features, (STEPS + AHEAD,), -FEATURE_LIMIT, FEATURE_LIMIT),
     "classic": Observation(classic, (8,), 0, 1),
     "grid": Observation(grid, (2, 15, 30), 0, 1),
     "pixels": Observation(pixels, (75, 150, 1), 0, 255, np.uint8),

@@ -78,7 +78,9 @@ class RunnerViewer:
         if left < WIDTH:  # the flag is narrow, so with it in view the sections end before the picture does
             _draw_ground(draw, left, WIDTH, on_screen(world.top(world.FLAT)))
         ball = _ball(int(s.x) // world.SPEED % BALL_POSES)
-        image.paste(ball, (on_screen(world.BALL_SCREEN_X - world.RADIUS), on_screen(s.y - world.RADIUS)), ball)
+        image.paste(
+            ball, (on_screen(world.BALL_SCREEN_X - world.RADIUS), on_screen(s.y - world.RADIUS)), ball
+        )
         score, progress = info(s)
         draw.text((14, 9), f"Score {score}", fill=INK, font=font(16))
         draw.rounded_rectangle((WIDTH - 134, 15, WIDTH - 14, 23), 4, fill="white")

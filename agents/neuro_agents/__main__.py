@@ -1,0 +1,3 @@
+from neuro_agents.cli import main
+
+main()

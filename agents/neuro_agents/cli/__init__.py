@@ -1,0 +1,53 @@
+"""The `neuro-envs` command. Each command imports what it needs when it runs, so that help comes at once."""
+
+import os
+import sys
+
+import typer
+
+from neuro_agents.cli import models, playing, training
+
+app = typer.Typer(
+    help="Small games as very fast Gymnasium environments, and agents that learn them.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for _name, _command in {
+    "train": training.train,
+    "evaluate": models.evaluate,
+    "watch": playing.watch,
+    "play": playing.play,
+    "export": models.export,
+    "list": models.list_all,
+}.items():
+    app.command(_name)(_command)
+
+MISTAKE, INTERRUPTED = 2, 130
+
+
+def main(args: list[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in one line on standard error, and status 2."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    try:
+        status = app(
+            (sys.argv[1:] if args is None else args) or ["--help"], "neuro-envs", standalone_mode=False
+        )
+    except typer.Abort:
+        status = INTERRUPTED
+    except Exception as error:
+        cause = _cause_of_mistake(error)
+        if cause is None:
+            raise
+        typer.echo(f"Error: {' '.join(cause.split())}", err=True)
+        status = MISTAKE
+    sys.exit(status or 0)
+
+
+def _cause_of_mistake(error: Exception) -> str | None:
+    from neuro_envs import UsageError
+
+    if hasattr(error, "format_message"):  # the parser's
+        return error.format_message()
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":  # the latter is torch's
+        return f"out of memory: use a smaller population or network, or fewer episodes ({error})"
+    return str(error) if isinstance(error, UsageError | OSError) else None

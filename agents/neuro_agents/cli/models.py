@@ -1,0 +1,66 @@
+"""The commands that look at models."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from neuro_agents.cli import options
+from neuro_agents.shipped import shipped_models
+from neuro_agents.trainers import ALGORITHMS
+
+
+def evaluate(
+    model: options.Model,
+    episodes: Annotated[
+        int | None, typer.Option(help="By default 10,000 for a dense network on our games.")
+    ] = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    env: options.OtherEnv = None,
+    env_args: options.EnvArgs = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Score a model on episodes that it has never seen."""
+    import neuro_agents
+
+    result = neuro_agents.evaluate(options.load_model(model, env, env_args), episodes, seed, device=device)
+    options.report(as_json, asdict(result), str(result))
+
+
+def export(
+    model: options.Model,
+    out: Annotated[Path | None, typer.Option(help="The file to write. By default MODEL.json, here.")] = None,
+    force: options.Force = False,
+    env: options.OtherEnv = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a classic model as the original browser game's JSON."""
+    from neuro_agents.storage import save
+
+    out = out or Path(f"{Path(model).resolve().stem}.json")
+    if out.suffix.lower() not in (".json", ".safetensors"):
+        raise typer.BadParameter(f"--out must end in .json or .safetensors, not {out.name!r}")
+    save(options.load_model(model, env, None), out, overwrite=force)
+    options.report(as_json, {"file": str(out)}, f"Wrote {out}")
+
+
+def list_all(as_json: options.AsJson = False) -> None:
+    """List the environments, the algorithms and the shipped models."""
+    from neuro_envs import SHORT_NAMES
+
+    environments = {name: env_id for env_id, name in SHORT_NAMES.items()}
+    algorithms = {name: description for name, (_, description) in ALGORITHMS.items()}
+    models = list(shipped_models())
+    lines = [
+        "Environments",
+        *(f"  {name:<16}{env_id}" for name, env_id in environments.items()),
+        "Algorithms",
+        *(f"  {name:<16}{description}" for name, description in algorithms.items()),
+        "Models",
+        *(f"  {name}" for name in models),
+    ]
+    options.report(
+        as_json, {"environments": environments, "algorithms": algorithms, "models": models}, "\n".join(lines)
+    )

@@ -1,0 +1,69 @@
+"""Options and output that several commands share."""
+
+import json
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+Env = Annotated[
+    str, typer.Argument(metavar="ENV", help="A short name, such as jump-runner-3, or a Gymnasium id.")
+]
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A run's folder, a model file, or a shipped model.")
+]
+OtherEnv = Annotated[
+    str | None, typer.Option("--env", help="Play this environment instead of the model's own.")
+]
+EnvArgs = Annotated[
+    list[str] | None, typer.Option("--env-arg", metavar="NAME=VALUE", help="An option of the environment.")
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any setting, such as crossover=sbx.")
+]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same episodes.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+AsJson = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite the output file.")]
+Generations = Annotated[int | None, typer.Option(help="Stop after this many generations in all.")]
+TimeLimit = Annotated[float | None, typer.Option(help="Stop after this many seconds of training in all.")]
+
+
+def pairs(items: list[str] | None) -> dict[str, Any]:
+    """NAME=VALUE items. A value is JSON, `none`, a list with commas, or else text."""
+    values = {}
+    for item in items or ():
+        name, equals, text = item.partition("=")
+        if not (name and equals):
+            raise typer.BadParameter(f"{item!r} is not of the form NAME=VALUE")
+        values[name.replace("-", "_")] = value_of(text)
+    return values
+
+
+def value_of(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads({"none": "null", "true": "true", "false": "false"}.get(text.lower(), text))
+    return [value_of(part.strip()) for part in text.split(",")] if "," in text else text
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def merged(arguments: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Keywords for a call that takes its settings beside its arguments."""
+    for name in settings.keys() & {*arguments, "env", "algo", "policy"}:
+        raise typer.BadParameter(f"{name} is not a setting for --set")
+    return arguments | settings
+
+
+def load_model(model: str, env: str | None, env_args: list[str] | None) -> Any:
+    from neuro_agents.storage import load
+
+    return load(model, env=env, env_kwargs=pairs(env_args))
+
+
+def report(as_json: bool, data: dict[str, Any], text: str) -> None:
+    typer.echo(json.dumps(data) if as_json else text)

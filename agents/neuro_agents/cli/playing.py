@@ -1,0 +1,107 @@
+"""The commands that show a game."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from neuro_agents.cli import options
+
+TEXT_RATE = 30  # frames a second at most
+HEADLESS_DRIVERS = ("offscreen", "dummy")
+
+
+def watch(
+    model: options.Model,
+    out: Annotated[Path | None, typer.Option(help="Write a GIF instead of opening a window.")] = None,
+    text: Annotated[bool, typer.Option("--text", help="Show it in the terminal.")] = False,
+    episodes: Annotated[int, typer.Option(min=1, help="How many to show. A GIF has one.")] = 1,
+    force: options.Force = False,
+    seed: options.Seed = 0,
+    env: options.OtherEnv = None,
+    env_args: options.EnvArgs = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show a model playing: in a window, in the terminal where there is no screen, or as a GIF."""
+    from neuro_agents.replay import positions, write_gif
+
+    if as_json and not out:
+        raise typer.BadParameter("--json needs --out")
+    if out and out.suffix.lower() != ".gif":
+        raise typer.BadParameter(f"--out must end in .gif, not {out.name!r}")
+    agent = options.load_model(model, env, env_args)
+    if out:
+        write_gif(agent, out, seed, overwrite=force)
+        return options.report(as_json, {"file": str(out)}, f"Wrote {out}")
+    mode = "human" if not text and has_screen() else "ansi"
+    if mode not in agent.task.render_modes:
+        raise typer.BadParameter(f"{agent.task.name} cannot be shown in {mode} mode here: try --out FILE.gif")
+    with agent.task.make(render_mode=mode) as shown:
+        for episode in range(episodes):
+            steps = positions(agent, shown, seed, episode)
+            if mode == "ansi":
+                _show_text(shown, steps)
+            elif any(_window_closed() for _ in steps):
+                return None
+    return None
+
+
+def _show_text(env: Any, steps: Any) -> None:
+    """In real time on a terminal; into a file, only the last position."""
+    from rich.live import Live
+    from rich.text import Text
+
+    rate = env.metadata.get("render_fps", TEXT_RATE)
+    every = max(1, rate // TEXT_RATE)
+    with Live(auto_refresh=False) as live:
+        for step, _ in enumerate(steps):
+            if live.console.is_terminal and step % every == 0:
+                live.update(Text.from_ansi(env.render()), refresh=True)
+                time.sleep(every / rate)
+        live.update(Text.from_ansi(env.render()))
+
+
+def has_screen() -> bool:
+    import pygame
+
+    try:
+        pygame.display.init()
+    except pygame.error:
+        return False
+    return pygame.display.get_driver() not in HEADLESS_DRIVERS
+
+
+def _window_closed() -> bool:
+    import pygame
+
+    return bool(pygame.event.get(pygame.QUIT) or pygame.key.get_pressed()[pygame.K_ESCAPE])
+
+
+def play(
+    env: options.Env,
+    seed: Annotated[int | None, typer.Option(min=0, help="Play the same episode again and again.")] = None,
+    env_args: options.EnvArgs = None,
+) -> None:
+    """Play a game yourself. In the runner, Space jumps and Escape ends."""
+    from neuro_agents.task import Task
+
+    task = Task(env, options.pairs(env_args))
+    _play_by_keyboard(task.make(render_mode="rgb_array"), task.name, seed)
+
+
+def _play_by_keyboard(env: Any, name: str, seed: int | None) -> None:
+    from gymnasium.utils.play import play
+
+    if not env.has_wrapper_attr("get_keys_to_action"):
+        raise typer.BadParameter(f"{name} has no keyboard controls")
+    if not has_screen():
+        raise typer.BadParameter(f"{name} is played in a window, and there is no screen here")
+
+    def tell(before: Any, after: Any, action: Any, reward: Any, ended: bool, cut: bool, info: Any) -> None:
+        if ended and "score" in info:
+            typer.echo(f"{'Passed' if info['is_success'] else 'Crashed'} with a score of {info['score']}")
+
+    typer.echo("Space jumps. Escape ends.", file=sys.stderr)
+    play(env, zoom=1.5, callback=tell, seed=seed, noop=0)

@@ -1,0 +1,95 @@
+"""The commands that train."""
+
+import re
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from neuro_agents.cli import options
+from neuro_agents.trainers import ALGORITHMS
+
+if TYPE_CHECKING:
+    from neuro_agents.training.api import Run
+
+RUNS = Path("runs")
+Out = Annotated[Path | None, typer.Option(help="The run's folder. By default a new one under runs/.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --out, or else the latest one.")]
+ENDINGS = {
+    "goal": "Reached its goal",
+    "finished": "Finished",
+    "generations": "Reached the generation limit",
+    "time_limit": "Reached the time limit",
+    "step_limit": "Reached the step limit",
+}
+
+
+def train(
+    env: options.Env,
+    algo: Annotated[str | None, typer.Option(help=f"{', '.join(ALGORITHMS)}. By default ga.")] = None,
+    out: Out = None,
+    resume: Resume = False,
+    generations: options.Generations = None,
+    time_limit: options.TimeLimit = None,
+    population: Annotated[int | None, typer.Option(help="Networks in a generation.")] = None,
+    hidden: Annotated[str | None, typer.Option(help="Sizes of the hidden layers, such as 32,16.")] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Go on from this model's weights.")
+    ] = None,
+    settings: options.Settings = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same run. By default 0.")] = None,
+    device: options.Device = "auto",
+    env_args: options.EnvArgs = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train an agent, save it with a plot and a GIF, and test it on unseen episodes."""
+    import neuro_agents
+    from neuro_envs import SHORT_NAMES, resolve
+
+    env_id, env_kwargs = resolve(env), options.pairs(env_args)
+    chosen = options.pairs(settings) | options.given(
+        generations=generations,
+        time_limit=time_limit,
+        population=population,
+        hidden=hidden and options.value_of(hidden),
+    )
+    common = {"seed": seed, "device": device, "resume": resume, "env_kwargs": env_kwargs, "start": start}
+    run_in_folder(
+        out or default_folder(f"{SHORT_NAMES.get(env_id, env_id)}-{algo or 'ga'}", resume),
+        lambda **more: neuro_agents.train(env_id, algo, **options.merged(common | more, chosen)),
+        as_json,
+    )
+
+
+def default_folder(name: str, resume: bool) -> Path:
+    from neuro_agents.training.folder import latest_folder, new_folder
+
+    return (latest_folder if resume else new_folder)(RUNS / re.sub(r"[^\w.-]", "-", name))
+
+
+def run_in_folder(folder: Path, begin: Callable[..., "Run"], as_json: bool) -> None:
+    """Call `begin(out=..., on_progress=...)` under a progress bar, then film the champion and report."""
+    from neuro_agents.cli.progress import progress_bar
+    from neuro_agents.replay import can_draw, write_gif
+    from neuro_agents.training.folder import CHECKPOINT_FILE, GIF_FILE
+
+    with redirect_stdout(sys.stderr):  # a foreign environment may print
+        try:
+            with progress_bar(folder.name) as show:
+                run = begin(out=folder, on_progress=show)
+        except KeyboardInterrupt:
+            if (folder / CHECKPOINT_FILE).exists():
+                typer.echo(f"Stopped. Continue with --out {folder} --resume", err=True)
+            raise
+        if can_draw(run.agent):
+            write_gif(run.agent, folder / GIF_FILE, run.job.seed)
+    files = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+    lines = [
+        f"{ENDINGS[run.stopped_by]} after {len(run.history):,} generations and {run.seconds:.2f} s of training.",
+        str(run.test),
+        f"Saved in {folder}: {', '.join(files)}",
+    ]
+    options.report(as_json, run.summary() | {"folder": str(folder)}, "\n".join(lines))

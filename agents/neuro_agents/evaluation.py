@@ -1,0 +1,69 @@
+"""Scoring an agent on episodes that no training has seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from neuro_agents.agent import Agent
+from neuro_agents.episodes import Playground, choose_device
+from neuro_agents.intervals import Share, mean_interval
+from neuro_agents.policies import DensePolicy
+from neuro_agents.seeds import derive
+from neuro_envs.core.backend import to_numpy
+from neuro_envs.errors import whole
+
+MAX_EPISODES = 10**8
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Intervals are 95%. The success figures are None for an environment that never tells of success."""
+
+    env_id: str
+    episodes: int
+    success_rate: float | None
+    success_interval: tuple[float, float] | None
+    mean_return: float
+    return_interval: tuple[float, float] | None
+    mean_steps: float
+
+    def __str__(self) -> str:
+        lines = [f"{self.episodes:,} unseen episodes of {self.env_id}, with 95% intervals"]
+        if self.success_rate is not None and self.success_interval is not None:
+            lines.append(f"  success      {Share(self.success_rate, self.success_interval)}")
+        interval = " ({:.3f} to {:.3f})".format(*self.return_interval) if self.return_interval else ""
+        return "\n".join([*lines, f"  mean return  {self.mean_return:.3f}{interval}"])
+
+
+def default_episodes(agent: Agent) -> int:
+    """As many as take a few seconds at most."""
+    if not agent.task.game:
+        return 100
+    return 10_000 if isinstance(agent.policy, DensePolicy) else 1_000
+
+
+def evaluate(
+    agent: Agent,
+    episodes: int | None = None,
+    seed: int = 0,
+    *,
+    device: Any = "cpu",
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Evaluation:
+    """Success rate and mean return. `env` and `env_kwargs` replace the agent's environment and options."""
+    agent = agent.on(env, **(env_kwargs or {}))
+    episodes = default_episodes(agent) if episodes is None else whole("episodes", episodes, 1, MAX_EPISODES)
+    playground = Playground(agent.task, agent.policy, choose_device(device, agent.task))
+    played = playground.play(agent.weights[None], episodes, derive(seed, "test"))
+    returns, steps, successes = (to_numpy(result)[0] for result in played)
+    success = Share.of(successes.sum(), episodes) if playground.tells_success else None
+    return Evaluation(
+        env_id=agent.env_id,
+        episodes=episodes,
+        success_rate=success.rate if success else None,
+        success_interval=success.interval if success else None,
+        mean_return=float(returns.mean(dtype=float)),
+        return_interval=mean_interval(returns),
+        mean_steps=float(steps.mean()),
+    )

@@ -1,0 +1,83 @@
+"""What every architecture provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from neuro_agents.task import Task
+from neuro_envs import UsageError
+from neuro_envs.core.backend import Backend
+from neuro_envs.core.compiler import Array
+
+Player = Callable[[Array, Array | None, Array | None], tuple[Array, Array]]
+"""`(observations, masks, rows) -> (choices, scores)` for a population on one device.
+
+The observations are split evenly among the networks, in order. Results are needed only at the indices `rows`
+(None for all); the other choices are 0. Without masks every action is legal.
+"""
+
+
+class Policy(ABC):
+    shapes: Mapping[str, tuple[int, ...]]  # of the tensors that make up the weight vector, in order
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The architecture, as `policy_from` reads it."""
+
+    @abstractmethod
+    def check_fits(self, task: Task) -> None:
+        """Raise a `UsageError` unless this policy can play `task`."""
+
+    @abstractmethod
+    def player(self, population: Array, backend: Backend) -> Player: ...
+
+    def takes(self, shape: tuple[int, ...]) -> bool:
+        """Whether it also plays on observations of this shape, from a board of another size."""
+        return False
+
+    @property
+    def size(self) -> int:
+        return sum(map(prod, self.shapes.values()))
+
+    def origin(self) -> np.ndarray:
+        """The weights that a search starts around."""
+        return np.zeros(self.size, np.float32)
+
+    def spread(self) -> np.ndarray:
+        """A natural scale for each weight, so that the same search settings suit any architecture."""
+        scales, scale = [], 1.0
+        for shape in self.shapes.values():
+            if len(shape) > 1:  # a bias keeps the scale of the weights before it
+                scale = prod(shape[1:]) ** -0.5
+            scales.append(np.full(prod(shape), scale, np.float32))
+        return np.concatenate(scales)
+
+    def split(self, weights: Array) -> dict[str, Array]:
+        """The tensors in a weight vector, or in each row of a population, as views."""
+        tensors, start = {}, 0
+        for name, shape in self.shapes.items():
+            stop = start + prod(shape)
+            tensors[name], start = weights[..., start:stop].reshape((*weights.shape[:-1], *shape)), stop
+        return tensors
+
+    def tensors(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """All that a model file holds."""
+        return self.split(weights)
+
+    def adopt(self, tensors: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The weight vector in a model file's tensors: the inverse of `tensors`."""
+        check_shapes(tensors, self.shapes)
+        return self.join(tensors)
+
+    def join(self, tensors: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.concatenate([tensors[name].ravel() for name in self.shapes], dtype=np.float32)
+
+
+def check_shapes(tensors: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[int, ...]]) -> None:
+    for name in {*shapes, *tensors}:
+        found, wanted = tensors[name].shape if name in tensors else None, shapes.get(name)
+        if found != wanted:
+            raise UsageError(f"tensor {name!r} has shape {found}, where the architecture has {wanted}")

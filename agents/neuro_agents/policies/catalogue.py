@@ -1,0 +1,88 @@
+"""From a description or a task to a policy. Torch loads only for the architectures that need it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from math import prod
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from neuro_agents.checked import checked, parse
+from neuro_agents.policies.base import Policy
+from neuro_agents.policies.dense import DensePolicy
+from neuro_agents.task import Task
+from neuro_envs import UsageError
+from neuro_envs.core.network import MAX_LAYERS, MAX_WEIGHTS, MAX_WIDTH, Activation, Network
+from neuro_envs.errors import one_of, whole
+
+Size = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
+Hidden = Annotated[tuple[Size, ...], Field(max_length=MAX_LAYERS - 1)]
+Convolutions = Annotated[tuple[tuple[Size, Size, Size], ...], Field(max_length=MAX_LAYERS)]
+VIEW_CELLS = 16  # the default convolution shrinks an image until its shorter side has at most this many
+
+
+@checked
+class ImageArchitecture:
+    shape: tuple[Size, Size, Size]
+    convolutions: Convolutions
+    hidden: Hidden
+    outputs: Size
+    activation: Activation
+
+
+def _module_policy(kind: str, architecture: Any, build: Callable[..., Any]) -> Policy:
+    """A module of ours. Its weights start at zero, as a dense policy's do, whatever torch's seed is."""
+    import torch
+
+    from neuro_agents.policies.modules import ModulePolicy
+
+    with torch.device("meta"):  # no memory yet: the sizes may come from a damaged file
+        module = build(**asdict(architecture))
+    whole("the number of weights", sum(tensor.numel() for tensor in module.parameters()), 1, MAX_WEIGHTS)
+    module.to_empty(device="cpu")
+    for tensor in module.state_dict().values():
+        tensor.zero_()
+    return ModulePolicy(module, {"kind": kind, **asdict(architecture)})
+
+
+def _dense(values: dict[str, Any]) -> Policy:
+    return DensePolicy(parse(Network, values, "architecture"))
+
+
+def _image(values: dict[str, Any]) -> Policy:
+    from neuro_agents.policies.networks import ImageNetwork
+
+    return _module_policy("image", parse(ImageArchitecture, values, "architecture"), ImageNetwork)
+
+
+KINDS = {"dense": _dense, "image": _image}
+
+
+def policy_from(description: Mapping[str, Any], module: Any = None) -> Policy:
+    """The policy that `describe` gave this for. A caller's own architecture needs their `module`."""
+    values = dict(description)
+    kind = one_of("the architecture's kind", values.pop("kind", None), [*KINDS, "custom"])
+    if module is not None:
+        from neuro_agents.policies.modules import ModulePolicy
+
+        return ModulePolicy(module)
+    if kind == "custom":
+        raise UsageError(
+            f"it holds the weights of a {values.get('name')}: load it with na.load(path, module=...)"
+        )
+    return KINDS[kind](values)
+
+
+def default_policy(
+    task: Task, hidden: tuple[int, ...], activation: Activation, convolutions: Convolutions | None = None
+) -> Policy:
+    """An action scorer where the task has features for each action, convolutions on images, else an MLP."""
+    if task.per_action:
+        return DensePolicy(Network((task.shape[1], *hidden, 1), activation, "scorer"))
+    if not task.is_image:
+        return DensePolicy(Network((prod(task.shape), *hidden, task.outputs), activation))
+    if convolutions is None:
+        cell = -(-sorted(task.shape)[1] // VIEW_CELLS)
+        convolutions = ((2, cell, cell),) if cell > 1 else ()
+    sizes = {"shape": task.shape, "convolutions": convolutions, "hidden": hidden, "outputs": task.outputs}
+    return _image(sizes | {"activation": activation})

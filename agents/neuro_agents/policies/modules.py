@@ -1,0 +1,122 @@
+"""Any `torch.nn.Module` as a policy, with a whole population in each batched pass."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.func import functional_call, vmap
+
+from neuro_agents.policies.base import Player, Policy, check_shapes
+from neuro_agents.task import Task
+from neuro_envs import UsageError
+from neuro_envs.core.backend import Backend, to_numpy
+from neuro_envs.core.compiler import Array
+
+PASS_NUMBERS = 2**20  # input numbers in one pass on the CPU, which keeps the activations in its caches
+
+
+class ModulePolicy(Policy):
+    """The module takes float32 observations (batch, *shape), with uint8 ones scaled to [0, 1].
+
+    It returns a score for each action, or one number for each dimension of a continuous one. The policy keeps
+    its own copy, in evaluation mode, so that batch norm and dropout stay fixed.
+    """
+
+    def __init__(self, module: nn.Module, description: dict[str, Any] | None = None) -> None:
+        if not isinstance(module, nn.Module):
+            raise UsageError(f"a policy must be a torch.nn.Module, not {type(module).__name__}")
+        self._module = copy.deepcopy(module).to("cpu", torch.float32).eval()
+        self._description = description or {"kind": "custom", "name": type(module).__name__}
+        self.shapes = {name: tuple(tensor.shape) for name, tensor in self._module.named_parameters()}
+        if not self.size:
+            raise UsageError(f"{type(module).__name__} has no parameters to train")
+
+    def describe(self) -> dict[str, Any]:
+        return self._description
+
+    def check_fits(self, task: Task) -> None:
+        try:
+            with torch.no_grad():
+                outputs = self._module(torch.zeros(2, *task.shape))
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise UsageError(f"the module cannot take observations of shape {task.shape}: {error}") from error
+        if not isinstance(outputs, torch.Tensor) or outputs.numel() != 2 * task.outputs:
+            found = tuple(outputs.shape[1:]) if isinstance(outputs, torch.Tensor) else type(outputs).__name__
+            raise UsageError(
+                f"the module gives {found} for an observation, but {task.name} needs {task.outputs} numbers"
+            )
+
+    def origin(self) -> np.ndarray:
+        return to_numpy(nn.utils.parameters_to_vector(self._module.parameters())).copy()
+
+    def module(self, weights: np.ndarray) -> nn.Module:
+        """A new module with these weights."""
+        module = copy.deepcopy(self._module)
+        nn.utils.vector_to_parameters(torch.tensor(weights), module.parameters())
+        return module
+
+    def tensors(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: to_numpy(tensor) for name, tensor in self.module(weights).state_dict().items()}
+
+    def adopt(self, tensors: Mapping[str, np.ndarray]) -> np.ndarray:
+        check_shapes(tensors, {name: tuple(t.shape) for name, t in self._module.state_dict().items()})
+        self._module.load_state_dict({name: torch.tensor(tensor) for name, tensor in tensors.items()})
+        return self.origin()
+
+    def batched(self, device: Any) -> Callable[..., torch.Tensor]:
+        """`(population, inputs, shared=False) -> outputs`, with one leading dimension for the networks.
+
+        With `shared`, the inputs have no such dimension, and every network gets them all.
+        """
+        module = copy.deepcopy(self._module).to(device)
+        vectorises = True
+
+        def one(parameters: dict[str, torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
+            return functional_call(module, parameters, (inputs,))
+
+        @torch.no_grad()
+        def run(population: torch.Tensor, inputs: torch.Tensor, shared: bool = False) -> torch.Tensor:
+            nonlocal vectorises
+            if vectorises and len(population) > 1:
+                try:
+                    return vmap(one, in_dims=(0, None if shared else 0))(self.split(population), inputs)
+                except torch.OutOfMemoryError:
+                    raise
+                except RuntimeError:  # recurrent layers, or Python that branches on the data
+                    vectorises = False
+            return torch.stack(
+                [one(self.split(w), inputs if shared else inputs[i]) for i, w in enumerate(population)]
+            )
+
+        return run
+
+    def player(self, population: Array, backend: Backend) -> Player:
+        weights = torch.as_tensor(backend.array(population, np.float32))
+        run = self.batched(backend.device)
+
+        def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
+            inputs, count = torch.as_tensor(backend.array(observations)), len(observations)
+            wanted = torch.arange(count, device=inputs.device) if rows is None else torch.as_tensor(rows)
+            # One network runs on just the wanted rows. Of several, those with a wanted row run on all theirs.
+            group = 1 if len(weights) == 1 else count // len(weights)
+            groups = inputs.reshape(-1, group, *inputs.shape[1:])
+            at_once = max(1, PASS_NUMBERS * (1 if backend.on_host else 64) // groups[0].numel())
+            scores = None
+            for part in torch.unique_consecutive(wanted // group).split(at_once):
+                x = groups[part] / 255 if groups.dtype == torch.uint8 else groups[part].float()
+                y = run(weights, x.transpose(0, 1)) if len(weights) == 1 else run(weights[part], x)
+                y = y.reshape(len(part), group, -1)
+                scores = y.new_zeros(len(groups), *y.shape[1:]) if scores is None else scores
+                scores[part] = y
+            assert scores is not None
+            scores = ranked = scores.flatten(0, 1)
+            if masks is not None:
+                ranked = scores.nan_to_num().masked_fill(
+                    torch.as_tensor(backend.array(masks)) == 0, -torch.inf
+                )
+            return backend.array(ranked.argmax(1)), backend.array(scores)
+
+        return play

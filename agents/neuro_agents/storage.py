@@ -1,0 +1,93 @@
+"""Saving and loading models."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from neuro_agents import original, tensor_file
+from neuro_agents.agent import Agent
+from neuro_agents.checked import checked, parse
+from neuro_agents.files import PathLike
+from neuro_agents.policies import policy_from
+from neuro_agents.shipped import shipped_models
+from neuro_agents.task import Task
+from neuro_envs import UsageError
+
+MODEL_FILE = "model.safetensors"
+MAX_BYTES = 2**30
+
+
+@checked
+class Header:
+    architecture: dict[str, Any]
+    env_id: Annotated[str, Field(pattern=r"^[^:]+$")]  # Gymnasium would import what stands before a colon
+    env_kwargs: dict[str, Any]
+    about: dict[str, Any]
+
+
+def plain(options: dict[str, Any]) -> dict[str, Any]:
+    """Options as JSON holds them. An opponent written in Python cannot be stored, and is left out."""
+    kept = {name: value for name, value in options.items() if not callable(value)}
+    return json.loads(json.dumps(kept, default=lambda value: np.asarray(value).tolist()))
+
+
+def save(agent: Agent, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a safetensors file, or with the suffix `.json` a network for the original browser game."""
+    if Path(path).suffix.lower() == ".json":
+        return original.write(agent, path, overwrite)
+    header = Header(
+        architecture=agent.policy.describe(),
+        env_id=agent.env_id,
+        env_kwargs=plain(agent.env_kwargs),
+        about=agent.about,
+    )
+    tensor_file.write(path, agent.policy.tensors(agent.weights), asdict(header), overwrite)
+
+
+def load(
+    model: PathLike,
+    *,
+    module: Any = None,
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Agent:
+    """Load a run's folder, a model file, the original game's JSON, or a shipped model by name.
+
+    `module` receives the weights of a caller's own architecture; it is copied, not changed. `env` and
+    `env_kwargs` replace the stored environment and options. The original's JSON names no level, so it needs `env`.
+    """
+    path, env_kwargs = find(model), dict(env_kwargs or {})
+    if path.suffix.lower() == ".json":
+        return original.read(path, env, env_kwargs)
+    tensors, values = tensor_file.read(path, "a model", MAX_BYTES)
+    header = parse(Header, values, f"{path} is not a model")
+    try:
+        policy = policy_from(header.architecture, module)
+        if any(
+            tensor.dtype.kind not in "fiub" or not np.isfinite(tensor).all() for tensor in tensors.values()
+        ):
+            raise UsageError("some weights are not finite real numbers")
+        weights = policy.adopt(tensors)
+        return Agent(
+            Task(env or header.env_id, header.env_kwargs | env_kwargs), policy, weights, header.about
+        )
+    except UsageError as error:
+        raise UsageError(f"cannot load {model}: {error}") from None
+
+
+def find(model: PathLike) -> Path:
+    path, shipped = Path(model), shipped_models()
+    if path.is_file():
+        return path
+    if (path / MODEL_FILE).is_file():
+        return path / MODEL_FILE
+    if str(model) in shipped:
+        return shipped[str(model)]
+    if path.is_dir():
+        raise UsageError(f"the folder {model} holds no {MODEL_FILE}")
+    raise UsageError(f"{model} is no file, folder or shipped model ({', '.join(shipped)})")

@@ -1,0 +1,96 @@
+"""An environment with its options, as agents see it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+import neuro_envs
+from neuro_envs import UsageError
+from neuro_envs.core.backend import to_numpy
+from neuro_envs.core.compiler import Array
+from neuro_envs.core.display import RENDER_MODES
+from neuro_envs.core.game import Game
+
+STEP_LIMIT = 10_000  # for foreign environments that have none, where a poor policy might never finish
+
+
+class Task:
+    """Policies see observations as arrays of `shape`, and have `outputs` outputs."""
+
+    def __init__(self, env: str, env_kwargs: Mapping[str, Any] | None = None) -> None:
+        self.env_id = neuro_envs.resolve(env)
+        self.env_kwargs = dict(env_kwargs or {})
+        self.name = neuro_envs.SHORT_NAMES.get(self.env_id, self.env_id)
+        self.game: Game | None = None
+        self.observation_space: spaces.Space[Any]
+        self.action_space: spaces.Space[Any]
+        if self.env_id in neuro_envs.SHORT_NAMES:
+            self.game = neuro_envs.make_game(self.env_id, **self.env_kwargs)
+            self.observation_space, self.action_space = (
+                self.game.observation_space(),
+                self.game.action_space(),
+            )
+            self.render_modes = RENDER_MODES
+        else:
+            with self.make() as probe:
+                self.observation_space, self.action_space = probe.observation_space, probe.action_space
+                self.render_modes = probe.metadata.get("render_modes", [])
+        if not isinstance(self.action_space, spaces.Discrete | spaces.Box):
+            raise UsageError(f"{self.name} has actions {self.action_space}; agents need Discrete or Box")
+        if not self.observation_space.is_np_flattenable:
+            raise UsageError(f"{self.name} has observations of no fixed size: {self.observation_space}")
+        self.discrete = isinstance(self.action_space, spaces.Discrete)
+        self.outputs = spaces.flatdim(self.action_space)
+        self.is_box = isinstance(self.observation_space, spaces.Box)
+        self.shape = (self.is_box and self.observation_space.shape) or (
+            spaces.flatdim(self.observation_space),
+        )
+
+    def but(self, env: str | None = None, /, **env_kwargs: Any) -> "Task":
+        """This task on another environment, or with other options."""
+        return Task(env or self.env_id, self.env_kwargs | env_kwargs) if env or env_kwargs else self
+
+    def make(self, **more: Any) -> gym.Env[Any, Any]:
+        try:
+            return gym.make(self.env_id, **(self.limit | self.env_kwargs | more))
+        except (TypeError, gym.error.Error, ImportError) as error:
+            raise UsageError(f"cannot make {self.env_id}: {error}") from error
+
+    @cached_property
+    def limit(self) -> dict[str, int]:
+        """The keyword that makes sure that episodes end."""
+        ends = self.game is not None or gym.spec(self.env_id).max_episode_steps
+        return {} if ends else {"max_episode_steps": STEP_LIMIT}
+
+    @property
+    def masked(self) -> bool:
+        return self.game is not None and self.game.rules.masked
+
+    @property
+    def per_action(self) -> bool:
+        return self.game is not None and self.game.rules.observation.per_action
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+    def encode(self, observation: Any) -> Array:
+        """One observation as an array of `shape`."""
+        if self.is_box:
+            return np.reshape(observation, self.shape)
+        return spaces.flatten(self.observation_space, observation)
+
+    def decode(self, choices: Array, scores: Array) -> Array:
+        """The environment's actions, from a policy's choices or, where they are continuous, its outputs."""
+        space: Any = self.action_space
+        if self.discrete:
+            return choices + int(space.start) if space.start else choices
+        values = to_numpy(scores).reshape(-1, *space.shape)
+        bounded = space.bounded_below & space.bounded_above
+        low, high = np.where(bounded, space.low, 0), np.where(bounded, space.high, 0)
+        squashed = (low + high) / 2 + (high - low) / 2 * np.tanh(values)
+        return np.where(bounded, squashed, values).clip(space.low, space.high).astype(space.dtype)

@@ -1,0 +1,48 @@
+"""Safetensors files with a JSON header: the form of models and checkpoints. Nothing is ever unpickled."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from neuro_agents.files import PathLike, check_size, replacing
+from neuro_envs import UsageError
+
+FORMAT = 1
+KEY = "neuro_envs"
+MAX_BYTES = 2**32
+
+
+def write(
+    path: PathLike, tensors: Mapping[str, np.ndarray], header: Mapping[str, Any], overwrite: bool = True
+) -> None:
+    contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    data = safetensors.numpy.save(contiguous, {KEY: json.dumps({"format": FORMAT, **header})})
+    with replacing(path, overwrite=overwrite) as temporary:
+        temporary.write_bytes(data)
+
+
+def read(path: Path, kind: str, max_bytes: int = MAX_BYTES) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The tensors and the header. `kind` names what the file should be, for errors."""
+    check_size(path, max_bytes, kind)
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {}).get(KEY, "null"))
+            if not isinstance(header, dict):
+                raise ValueError("it has no neuro-envs metadata")
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged, or is not {kind}: {error}") from None
+    check_format(path, header.pop("format", None))
+    return tensors, header
+
+
+def check_format(path: Path, version: Any) -> None:
+    if version != FORMAT:
+        raise UsageError(
+            f"{path} has format {version!r}, and this version of neuro-envs reads format {FORMAT}"
+        )

@@ -1,0 +1,11 @@
+"""The algorithms. Each is one file and one line here, and loads only when it is asked for."""
+
+ALGORITHMS = {
+    "ga": ("ga:GeneticTrainer", "Genetic algorithm: tournaments, crossover, mutation, elitism"),
+    "classic": ("classic:ClassicTrainer", "The original runner tutorial's genetic algorithm"),
+    "pgpe": ("strategies:PgpeTrainer", "Evolution strategy with mirrored samples and ranks"),
+    "snes": ("strategies:SnesTrainer", "Separable natural evolution strategy"),
+    "cmaes": ("strategies:CmaesTrainer", "Covariance matrix adaptation"),
+    "random": ("random_search:RandomTrainer", "Random search, the baseline to beat"),
+}
+"""Name: ("file:class", description)."""

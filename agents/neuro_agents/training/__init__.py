@@ -1,0 +1,1 @@
+"""What all trainers share: settings, the loop, validation, and the folder of a run."""

@@ -1,0 +1,36 @@
+"""The settings that every algorithm has. docs/training.md explains them."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from neuro_agents.checked import checked
+from neuro_agents.policies.catalogue import Convolutions, Hidden
+from neuro_envs.core.network import Activation
+
+Rate = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1, le=10**7)]
+OneOrMore = BeforeValidator(lambda value: (value,) if isinstance(value, int | str) else value)
+
+LIMITS = ("generations", "time_limit", "step_limit")
+
+
+@checked
+class Settings:
+    # A run stops at the first limit that it meets, or when validation meets every goal that is set.
+    generations: Annotated[int, Field(ge=1)] | None = None
+    time_limit: Positive | None = 300
+    step_limit: Annotated[int, Field(ge=1)] | None = None
+    goal_success: Rate | None = None
+    goal_return: float | None = None
+    goal_losses: Rate | None = None  # the largest share of episodes with a negative return
+
+    validation_episodes: Count = 100
+    validate_every: Count = 1
+    loss_cost: Positive = 1  # multiplies negative returns, in training and in validation
+    opponents: Annotated[tuple[str, ...], OneOrMore] = ()  # train against these, in equal shares
+
+    hidden: Annotated[Hidden, OneOrMore] = (16,)
+    activation: Activation = "relu"
+    convolutions: Convolutions | None = None  # for images: (filters, kernel, stride) of each layer

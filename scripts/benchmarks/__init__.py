@@ -1,0 +1,1 @@
+"""Our speed beside our peers', measured side by side. Run `python -m scripts.benchmarks --help`."""

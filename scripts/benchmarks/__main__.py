@@ -1,0 +1,86 @@
+"""Run benchmarks, and keep the page that shows them."""
+
+import importlib
+import json
+import os
+import platform
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from neuro_agents.files import replacing, write_json
+
+DOCS = Path(__file__).parents[2] / "docs"
+FIGURES, PAGE = DOCS / "speed.json", DOCS / "speed.md"
+GROUPS = {
+    "runner": ("runner:environments", "Runner environments"),
+    "rollout": ("runner:rollouts", "Fused rollout"),
+    "learning": ("learning:quick", "Learning with default settings"),
+    "hard": ("learning:hard", "Harder tasks with default settings"),
+    "footprint": ("footprint:rows", "Start-up and memory"),
+}
+
+
+def hardware(device: str) -> str:
+    if device != "cpu":
+        import torch
+
+        return torch.cuda.get_device_name()
+    described = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", described.read_text()) if described.exists() else None
+    return f"{os.cpu_count()} cores of {name[1] if name else platform.machine()}"
+
+
+def line(row: dict[str, Any]) -> str:
+    target = row["target"] + (" **(not met)**" if row["met"] is False else "")
+    return f"| {row['what']} | {row['ours']} | {row['peer']} | {row['result']} | {target} |"
+
+
+def page(figures: dict[str, Any]) -> str:
+    lines = [Path(__file__).with_name("method.md").read_text(encoding="utf-8")]
+    for group, (_, title) in GROUPS.items():
+        lines += [f"## {title}", ""]
+        for device in ("cpu", "cuda"):
+            if measured := figures.get(f"{group}/{device}"):
+                lines += [
+                    f"`python -m scripts.benchmarks {group} --device {device}`, on {measured['hardware']}:",
+                    "",
+                ]
+                lines += [
+                    "| What | Ours | Peer | Ratio | Target |",
+                    "|---|---|---|---|---|",
+                    *map(line, measured["rows"]),
+                    "",
+                ]
+    return "\n".join(lines)
+
+
+def main(
+    groups: Annotated[
+        list[str] | None, typer.Argument(help=f"Of {', '.join(GROUPS)}. By default all.")
+    ] = None,
+    device: str = "cpu",
+    write: Annotated[bool, typer.Option("--write", help="Put the figures into docs/speed.md.")] = False,
+) -> None:
+    """Time neuro-envs beside its peers."""
+    for unknown in set(groups or ()) - set(GROUPS):
+        raise typer.BadParameter(f"there is no group {unknown!r}")
+    for group in groups or GROUPS:
+        file, function = GROUPS[group][0].split(":")
+        rows = []
+        for row in getattr(importlib.import_module(f"scripts.benchmarks.{file}"), function)(device):
+            rows.append(asdict(row))
+            print(line(rows[-1]), flush=True)
+        if write and rows:
+            figures = json.loads(FIGURES.read_text(encoding="utf-8")) if FIGURES.exists() else {}
+            figures[f"{group}/{device}"] = {"hardware": hardware(device), "rows": rows}
+            write_json(FIGURES, figures)
+            with replacing(PAGE) as temporary:
+                temporary.write_text(page(figures), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,43 @@
+"""How soon, and how surely, the default settings learn."""
+
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import neuro_agents as na
+from scripts.benchmarks.measure import Row
+
+
+def solving(
+    env: str, seeds: int, rate: float, seconds: float, device: str, label: str = "", **more: Any
+) -> Row:
+    runs = [na.train(env, seed=seed, device=device, **more) for seed in range(seeds)]
+    times, worst = [run.seconds for run in runs], min(run.test.success_rate or 0 for run in runs)
+    ours = f"median {statistics.median(times):.2f} s, slowest {max(times):.2f} s; worst test {worst:.2%}"
+    met = worst >= rate and max(times) <= seconds * 1.01  # a run at its limit finishes its generation
+    return Row(f"`{env}`{label}, {seeds} seed(s)", ours, target=f"{100 * rate:g}% in {seconds:g} s", met=met)
+
+
+def quick(device: str) -> Iterator[Row]:
+    for level in (1, 2, 3):
+        yield solving(f"jump-runner-{level}", 20, 0.999, 1, device)
+    run = na.evolve(
+        "jump-runner-4", device=device, population=16_384, hidden=16, generations=8, validate_every=99
+    )
+    milliseconds = 1000 * np.median(np.diff([record.seconds for record in run.history]))
+    yield Row("A GA generation of 16,384 9-16-2 networks x 8 courses of level 4", f"{milliseconds:.3g} ms")
+    if device == "cpu":
+        runs = [na.evolve("CartPole-v1", seed=seed) for seed in range(5)]
+        worst = min(run.test.mean_return for run in runs)
+        ours = f"slowest {max(run.seconds for run in runs):.2f} s; worst test return {worst:.1f}"
+        yield Row("`CartPole-v1`, 5 seeds", ours, target="475", met=worst >= 475)
+
+
+def hard(device: str) -> Iterator[Row]:
+    yield solving("jump-runner-4", 3, 0.9, 120, device)
+    if device == "cpu":
+        yield solving(
+            "jump-runner-1", 1, 0.9, 600, device, " from `grid`", env_kwargs={"observation": "grid"}
+        )

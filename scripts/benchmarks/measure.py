@@ -1,0 +1,63 @@
+"""How a benchmark is timed and reported."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+ROUNDS = 5
+ROUND_SECONDS = 0.15
+
+Work = Callable[[], Any]
+"""Does some work, waits for it to finish, and returns how much it was."""
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    ours: str
+    peer: str = ""
+    result: str = ""  # a ratio, where there is a peer
+    target: str = ""
+    met: bool | None = None
+
+
+def rates(*works: Work) -> list[float]:
+    """Each one's median rate. They take turns, so that a change in the machine's speed hits all alike."""
+    samples: list[list[float]] = [[] for _ in works]
+    for work in works:
+        work()
+    for _ in range(ROUNDS):
+        for work, kept in zip(works, samples, strict=True):
+            began, done = perf_counter(), 0.0
+            while perf_counter() - began < ROUND_SECONDS:
+                done += float(work())
+            kept.append(done / (perf_counter() - began))
+    return [statistics.median(kept) for kept in samples]
+
+
+def per_second(rate: float) -> str:
+    scale, prefix = next(
+        step for step in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")) if rate >= step[0] or not step[1]
+    )
+    return f"{rate / scale:.3g} {prefix}/s"
+
+
+def race(what: str, ours: Work, peer_name: str, peer: Work, target: float | None = None) -> Row:
+    mine, theirs = rates(ours, peer)
+    ratio = mine / theirs
+    shown = f"{ratio:.0f}x" if ratio >= 20 else f"{ratio:.2g}x" if ratio < 1 else f"{ratio:.1f}x"
+    row = (what, per_second(mine), f"{peer_name}: {per_second(theirs)}", shown)
+    return Row(*row, f"{target:g}x", ratio >= target) if target else Row(*row)
+
+
+def at_most(what: str, value: float, limit: float, unit: str) -> Row:
+    return Row(what, f"{value:.3g} {unit}", target=f"{limit:g} {unit}", met=value <= limit)
+
+
+def finish(device: str) -> None:
+    if device != "cpu":
+        import torch
+
+        torch.cuda.synchronize()

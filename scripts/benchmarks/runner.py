@@ -1,0 +1,111 @@
+"""The runner's environments and the fused rollout."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+import neuro_agents as na
+import neuro_envs
+from neuro_envs.core.backend import backend_for
+from neuro_envs.core.network import Network
+from neuro_envs.core.rollout import Rollout
+from scripts.benchmarks.measure import Row, Work, finish, per_second, race, rates
+
+RUNNER = neuro_envs.resolve("jump-runner-3")
+
+
+def stepping_one(env: gym.Env[Any, Any]) -> Work:
+    env.reset(seed=0)
+    actions = np.random.default_rng(0).integers(2, size=5000).tolist()
+
+    def work() -> int:
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        return len(actions)
+
+    return work
+
+
+def stepping_many(envs: gym.vector.VectorEnv, device: str = "cpu") -> Work:
+    envs.reset(seed=0)
+    steps = int(np.clip(2**24 // envs.num_envs, 16, 200))
+    actions = list(
+        backend_for(device).array(np.random.default_rng(0).integers(2, size=(steps, envs.num_envs)))
+    )
+
+    def work() -> int:
+        for action in actions:
+            _results = envs.step(action)  # held during the next step, as in any real loop
+        finish(device)
+        return steps * envs.num_envs
+
+    return work
+
+
+def rolling_out(network: Network, population: Any, episodes: int, device: str, **options: Any) -> Work:
+    rollout = Rollout(neuro_envs.make_game(RUNNER, **options), network, device)
+    population = backend_for(device).array(population, np.float32)
+    return lambda: rollout(population, episodes, 0).steps.sum()
+
+
+def multiplying(network: Network, networks: int, episodes: int, device: str) -> Work:
+    """The same networks with no game at all, and without even choosing an action."""
+    sizes = network.sizes
+    layers = [
+        (
+            torch.randn(networks, 1, outputs, device=device),
+            torch.randn(networks, inputs, outputs, device=device),
+        )
+        for inputs, outputs in zip(sizes, sizes[1:], strict=False)
+    ]
+    observations = torch.randn(networks, episodes, sizes[0], device=device)
+
+    def work() -> int:
+        for _ in range(20):
+            x = observations
+            for depth, (bias, weights) in enumerate(layers):
+                x = torch.baddbmm(bias, x.relu_() if depth else x, weights)
+        finish(device)
+        return 20 * networks * episodes
+
+    return work
+
+
+def environments(device: str) -> Iterator[Row]:
+    if device == "cpu":
+        single = stepping_one(gym.make(RUNNER)), "CartPole-v1", stepping_one(gym.make("CartPole-v1"))
+        yield race("Runner, single environment", *single, 2)
+    for count in (64, 4096, 2**20):
+        ours, what = (
+            stepping_many(gym.make_vec(RUNNER, count, device=device), device),
+            f"Runner, {count:,} environments",
+        )
+        if device == "cpu":
+            peer = stepping_many(gym.make_vec("CartPole-v1", count))
+            yield race(what, ours, "native CartPole", peer, 5 if count == 4096 else None)
+        else:
+            yield Row(what, per_second(rates(ours)[0]))
+
+
+def rollouts(device: str) -> Iterator[Row]:
+    count, target = (1024, 3) if device == "cpu" else (16_384, 10)
+    rng, small = np.random.default_rng(0), Network((8, 16, 2))
+    champion, wide = na.load("jump-runner-3"), Network((9, 64, 64, 2))
+    cases = [
+        ("random 8-16-2", small, rng.normal(size=(count, small.size)), {"observation": "classic"}, target),
+        ("trained 9-16-2", champion.policy.network, champion.weights[None].repeat(count, 0), {}, None),  # type: ignore[attr-defined]
+        ("random 9-64-64-2", wide, rng.normal(size=(count, wide.size)), {}, None),
+    ]
+    for name, network, population, options, goal in cases:
+        ours, peer = (
+            rolling_out(network, population, 32, device, **options),
+            multiplying(network, count, 32, device),
+        )
+        yield race(
+            f"Fused rollout, {count:,} {name} networks x 32 courses", ours, "`torch.bmm`, no game", peer, goal
+        )

@@ -1,0 +1,24 @@
+"""Train the models in models/ again: all of them, or those named. Each one's metadata has its command."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import neuro_agents as na
+
+MODELS = Path(__file__).parents[1] / "models"
+RECIPES = {
+    "jump-runner-1": "jump-runner-1 --device cpu",
+    "jump-runner-2": "jump-runner-2 --device cpu",
+    "jump-runner-3": "jump-runner-3 --device cpu",
+    "jump-runner-4": "jump-runner-4 --device cpu",
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or RECIPES:
+        with tempfile.TemporaryDirectory() as folder:
+            arguments = ["train", *shlex.split(RECIPES[name]), "--out", folder]
+            subprocess.run([sys.executable, "-m", "neuro_agents", *arguments], check=True)
+            na.save(na.load(folder), MODELS / f"{name}.safetensors", overwrite=True)

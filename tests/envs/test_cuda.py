@@ -1,0 +1,130 @@
+"""The GPU gives what the CPU gives. Without one, its kernels are still compiled."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.vector import AutoresetMode
+
+import neuro_envs
+from neuro_envs import UsageError
+from neuro_envs.core import batch, rollout
+from neuro_envs.core.backend import to_numpy
+from neuro_envs.core.network import Network
+from support import FLAT, VARIANTS, make_vec, mostly_legal_actions, network_for, over
+
+# Options that are only fields of the state share their kernels.
+DISTINCT = list(
+    {
+        neuro_envs.make_game(env_id, **options).rules: (env_id, options) for env_id, options in VARIANTS
+    }.values()
+)
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Makes the drivers compile for an H100 instead of launching. Collects the machine code."""
+    tools = pytest.importorskip("numba_cuda_mlir.tools")
+    monkeypatch.setattr(
+        tools, "get_gpu_compute_capability", lambda kind=str: (9, 0) if kind is tuple else "sm_90"
+    )
+    from neuro_envs.core import cuda
+
+    binaries = []
+
+    class CompileOnly(cuda.CudaBackend):
+        def kernel(self, body):
+            return lambda count, *args: binaries.append(cuda.compile_kernel(body, args))
+
+    backend = CompileOnly(0)
+    backend._device = torch.device("cpu")
+    for module in (batch, rollout):
+        monkeypatch.setattr(module, "backend_for", lambda device: backend)
+    return binaries, backend
+
+
+@over(DISTINCT)
+def test_the_kernels_compile(env_id, options, compiled):
+    game = neuro_envs.make_game(env_id, **options)
+    batch.Batch(game, 2).look()
+    fused = len(game.rules.observation.shape) < 3
+    if fused:
+        network = network_for(game, (8,), activation="tanh")
+        rollout.Rollout(game, network)(np.zeros((1, network.size)), 1, 0)
+    assert [binary[:4] for binary in compiled[0]] == [b"\x7fELF"] * (1 + fused)
+
+
+def test_the_kernel_behind_act_compiles(compiled):
+    from neuro_agents.policies import DensePolicy
+
+    policy = DensePolicy(Network((3, 4, 1), head="scorer"))
+    policy.player(np.zeros((1, policy.size)), compiled[1])(np.zeros((2, 5, 3)), np.ones((2, 5)), None)
+    assert compiled[0][0].startswith(b"\x7fELF")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_asking_for_a_missing_gpu_says_so():
+    with pytest.raises(UsageError, match="finds no GPU"):
+        make_vec("jump-runner-1", 2, device="cuda")
+
+
+def assert_equal_values(on_gpu, on_cpu):
+    if isinstance(on_cpu, dict):
+        for key in on_cpu:
+            assert_equal_values(on_gpu[key], on_cpu[key])
+        assert not any(on_gpu[key].any() for key in on_gpu.keys() - on_cpu.keys() if key.startswith("_"))
+    elif isinstance(on_cpu, tuple | list):
+        for pair in zip(on_gpu, on_cpu, strict=True):
+            assert_equal_values(*pair)
+    else:
+        assert on_gpu.is_cuda
+        np.testing.assert_array_equal(to_numpy(on_gpu), on_cpu)
+
+
+@pytest.mark.cuda
+@over(VARIANTS)
+def test_environments_agree_exactly(env_id, options):
+    for mode in AutoresetMode:
+        gpu, cpu = (
+            gym.make_vec(env_id, 131, device=d, autoreset_mode=mode, **options) for d in ("cuda", "cpu")
+        )
+        rng, ours, theirs = np.random.default_rng(0), [gpu.reset(seed=4)], [cpu.reset(seed=4)]
+        for _ in range(150):
+            actions = mostly_legal_actions(rng, cpu, {"action_mask": cpu.action_masks()})
+            ours.append(gpu.step(torch.as_tensor(actions, device="cuda")))
+            theirs.append(cpu.step(actions))
+            if mode is AutoresetMode.DISABLED and theirs[-1][2].any():
+                ours.append(gpu.reset(options={"reset_mask": ours[-1][2]}))
+                theirs.append(cpu.reset(options={"reset_mask": theirs[-1][2]}))
+        assert_equal_values(ours, theirs)
+
+
+@pytest.mark.cuda
+@over([variant for variant in VARIANTS if variant[1].get("observation") not in ("grid", "pixels")])
+def test_rollouts_agree(env_id, options):
+    game = neuro_envs.make_game(env_id, **options)
+    network = network_for(game, (16,))
+    population = np.random.default_rng(0).normal(size=(200, network.size))
+    gpu, cpu = (rollout.Rollout(game, network, device)(population, 33, 5) for device in ("cuda", "cpu"))
+    assert (np.array([to_numpy(result) for result in gpu]) == np.array(cpu)).all(0).mean() >= 0.999
+
+
+@pytest.mark.cuda
+def test_a_given_course_and_an_action_out_of_range_work_on_the_gpu():
+    gpu, cpu = make_vec("jump-runner-3", 2, device="cuda"), make_vec("jump-runner-3", 2)
+    assert_equal_values(*(envs.reset(seed=0, options={"course": [*FLAT, 30]}) for envs in (gpu, cpu)))
+    for _ in range(120):
+        assert_equal_values(gpu.step(torch.tensor([7, -1], device="cuda")), cpu.step([0, 0]))
+
+
+@pytest.mark.cuda
+def test_a_step_can_be_captured_in_a_cuda_graph():
+    gpu, cpu = make_vec("jump-runner-3", 64, device="cuda"), make_vec("jump-runner-3", 64)
+    gpu.reset(seed=0)
+    cpu.reset(seed=0)
+    actions, graph = torch.ones(64, dtype=torch.int64, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = gpu.step(actions)
+    for _ in range(100):
+        graph.replay()
+        assert_equal_values(result[:4], cpu.step(np.ones(64, int))[:4])
