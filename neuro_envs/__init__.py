@@ -3,10 +3,10 @@
 import importlib
 from types import ModuleType
 
-from neuro_envs.errors import UsageError
+from neuro_envs.errors import OutOfReachError, UsageError
 from neuro_envs.registry import SHORT_NAMES, make_game, register, resolve
 
-__all__ = ["SHORT_NAMES", "UsageError", "make_game", "register", "resolve"]
+__all__ = ["SHORT_NAMES", "OutOfReachError", "UsageError", "make_game", "register", "resolve"]
 
 for _level in (1, 2, 3, 4):
     register(
@@ -15,6 +15,8 @@ for _level in (1, 2, 3, 4):
         "neuro_envs.jump_runner.env:JumpRunner",
         level=_level,
     )
+register("NeuroEnvs/TicTacToe-v0", "tic-tac-toe", "neuro_envs.tic_tac_toe.env:TicTacToe")
+register("NeuroEnvs/DotsAndBoxes-v0", "dots-and-boxes", "neuro_envs.dots_and_boxes.env:DotsAndBoxes")
 
 
 def __getattr__(name: str) -> ModuleType:

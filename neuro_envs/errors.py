@@ -12,6 +12,10 @@ class UsageError(ValueError):
     """Bad input. The message names the cause, and the command line shows it as one line."""
 
 
+class OutOfReachError(UsageError):
+    """A position is too large for a solver."""
+
+
 def whole(name: str, value: Any, low: int, high: int) -> int:
     """Return `value` as an int, if it is a whole number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:

@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.vector import AutoresetMode
 
 import neuro_envs
 from neuro_envs.core.backend import to_numpy
@@ -19,6 +20,15 @@ VARIANTS = [(env_id, {}) for env_id in IDS] + [
         ("jump-runner-4", {"observation": "grid", "frame_skip": 3}),
         ("jump-runner-3", {"observation": "pixels", "frame_skip": 3}),
         ("jump-runner-1", {"course": [*FLAT, 30, 30]}),
+        ("tic-tac-toe", {"opponent": None}),
+        ("tic-tac-toe", {"observation": "grid", "opponent": "medium", "illegal_move": "random"}),
+        ("tic-tac-toe", {"observation": "actions", "opponent": "perfect", "seat": "second"}),
+        ("dots-and-boxes", {"opponent": None}),
+        ("dots-and-boxes", {"observation": "actions", "opponent": "hard"}),
+        (
+            "dots-and-boxes",
+            {"rows": 2, "cols": 3, "observation": "grid", "opponent": "perfect", "illegal_move": "random"},
+        ),
     ]
 ]
 
@@ -69,3 +79,18 @@ def assert_same(ours, theirs, path=""):
             assert_same(mine, other, f"{path}/{i}")
     else:
         np.testing.assert_array_equal(ours, theirs, path, strict=True)
+
+
+def play_both(native, sync, steps, **reset):
+    """Compares only at the end, so that an array which a later step overwrote is caught."""
+    rng, ours, theirs = np.random.default_rng(0), [native.reset(**reset)], [sync.reset(**reset)]
+    for _ in range(steps):
+        actions = mostly_legal_actions(rng, native, {"action_mask": native.action_masks()})
+        ours.append(native.step(actions))
+        theirs.append(sync.step(actions))
+        ended = theirs[-1][2] | theirs[-1][3]
+        if native.autoreset_mode is AutoresetMode.DISABLED and ended.any():
+            ours.append(native.reset(options={"reset_mask": ended.copy()}))
+            theirs.append(sync.reset(options={"reset_mask": ended.copy()}))
+    assert_same(ours, theirs)
+    assert any(len(result) == 5 and (result[2] | result[3]).any() for result in ours)

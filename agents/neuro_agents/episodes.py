@@ -9,6 +9,7 @@ import numpy as np
 from neuro_agents.arenas import Arena, has_native_vector, make_arena
 from neuro_agents.policies import DensePolicy, Player, Policy
 from neuro_agents.task import Task
+from neuro_envs import UsageError
 from neuro_envs.core.backend import backend_for
 from neuro_envs.core.compiler import Array
 from neuro_envs.core.rollout import Episodes, Rollout
@@ -23,6 +24,10 @@ class Playground:
 
     def __init__(self, task: Task, policy: Policy, device: Any = "cpu") -> None:
         policy.check_fits(task)
+        if task.game and task.game.two_players and task.env_kwargs.get("opponent", "") is None:
+            raise UsageError(
+                "with opponent=None the agent would move for both sides, and its return means nothing"
+            )
         self.task, self.policy = task, policy
         self.backend = backend_for(device)
         self.tells_success = task.game is not None  # foreign environments may, once they have been played

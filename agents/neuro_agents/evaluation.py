@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from neuro_agents.agent import Agent
+from neuro_agents.board_scores import BoardScores, board_scores
 from neuro_agents.episodes import Playground, choose_device
 from neuro_agents.intervals import Share, mean_interval
 from neuro_agents.policies import DensePolicy
@@ -26,13 +27,20 @@ class Evaluation:
     mean_return: float
     return_interval: tuple[float, float] | None
     mean_steps: float
+    board: BoardScores | None = None  # for two-player games
 
     def __str__(self) -> str:
         lines = [f"{self.episodes:,} unseen episodes of {self.env_id}, with 95% intervals"]
         if self.success_rate is not None and self.success_interval is not None:
             lines.append(f"  success      {Share(self.success_rate, self.success_interval)}")
         interval = " ({:.3f} to {:.3f})".format(*self.return_interval) if self.return_interval else ""
-        return "\n".join([*lines, f"  mean return  {self.mean_return:.3f}{interval}"])
+        return "\n".join(
+            [
+                *lines,
+                f"  mean return  {self.mean_return:.3f}{interval}",
+                *(self.board.lines() if self.board else ()),
+            ]
+        )
 
 
 def default_episodes(agent: Agent) -> int:
@@ -55,7 +63,8 @@ def evaluate(
     agent = agent.on(env, **(env_kwargs or {}))
     episodes = default_episodes(agent) if episodes is None else whole("episodes", episodes, 1, MAX_EPISODES)
     playground = Playground(agent.task, agent.policy, choose_device(device, agent.task))
-    played = playground.play(agent.weights[None], episodes, derive(seed, "test"))
+    game, seed = agent.task.game, derive(seed, "test")
+    played = playground.play(agent.weights[None], episodes, seed)
     returns, steps, successes = (to_numpy(result)[0] for result in played)
     success = Share.of(successes.sum(), episodes) if playground.tells_success else None
     return Evaluation(
@@ -66,4 +75,5 @@ def evaluate(
         mean_return=float(returns.mean(dtype=float)),
         return_interval=mean_interval(returns),
         mean_steps=float(steps.mean()),
+        board=board_scores(agent, returns, seed) if game and game.oracle else None,
     )

@@ -6,14 +6,25 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 
 from neuro_envs.core import scripts
 from neuro_envs.core.backend import Backend, backend_for, to_numpy
 from neuro_envs.core.compiler import Array, Compiled
 from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.rng import mix
-from neuro_envs.core.stepping import FLAGS, LOOK, NO_LIMIT, PLAY, REPLY, RESET, RESTART, step_kernel
-from neuro_envs.errors import UsageError, whole
+from neuro_envs.core.stepping import (
+    FLAGS,
+    LOOK,
+    NO_LIMIT,
+    PLAY,
+    REPLY,
+    RESET,
+    RESTART,
+    advice_kernel,
+    step_kernel,
+)
+from neuro_envs.errors import UsageError, one_of, whole
 
 MAX_GAMES = 2**26
 
@@ -115,6 +126,8 @@ class Batch:
 
     def step(self, actions: Any, order: int = PLAY) -> Report:
         """Check `actions`, ignoring those of ended games, and play them. An error changes nothing."""
+        if self.game.rival and self.field("waiting").any():
+            raise ResetNeeded("the opponent failed to reply: call reset()")
         actions = self._as_actions(actions, self.count)
         choices = self.game.rules.actions
         if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
@@ -122,6 +135,15 @@ class Batch:
                 actions, self.look().masks if self.game.strict else None, ~self.ended(), "action"
             )
         return self.run(order, actions)
+
+    def advice(self, player: str) -> Array:
+        """The moves that a built-in opponent would make in the place of whoever is to move."""
+        code, actions = (
+            self.game.players[one_of("player", player, self.game.players)],
+            self.backend.empty(self.count, np.int64),
+        )
+        advice_kernel(self.game.rules, self.backend)(self.count, self.states, code, self.table, actions)
+        return actions
 
     def ended(self) -> Array:
         return self.field("over") | (self.field("steps") >= self.limit)

@@ -4,13 +4,16 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from contextlib import contextmanager, suppress
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 State = Any
@@ -28,9 +31,33 @@ RULES: set[Callable[..., Any]] = set()
 CPU_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 
+class _RuleLibrary(JITCodeLibrary):
+    """Holds a rule's LLVM code for the kernels that inline it, and makes no machine code of its own.
+
+    Numba would optimise and emit each rule with all that it calls, at every level of nesting: three times the wait.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class RuleCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _RuleLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def cpu_rule(function: F) -> F:
     """Make a function callable from compiled CPU code. It stays callable from Python."""
-    return register_jitable(forceinline=True, **CPU_OPTIONS)(function)
+    return register_jitable(forceinline=True, pipeline_class=RuleCompiler, **CPU_OPTIONS)(function)
 
 
 def rule(function: F) -> F:
@@ -104,6 +131,18 @@ class _FingerprintCache(FunctionCache):
         return sig, codegen.magic_tuple()
 
 
+@contextmanager
+def _vectorising_straight_code() -> Iterator[None]:
+    """The short loops that write observations get unrolled. Only LLVM's SLP pass, off in Numba, vectorises them."""
+    config: Any = numba.config
+    with global_compiler_lock:
+        before, config.SLP_VECTORIZE = config.SLP_VECTORIZE, 1
+        try:
+            yield
+        finally:
+            config.SLP_VECTORIZE = before
+
+
 class Compiled:
     """A function of its own, compiled for the types of its first `call` and cached on disk.
 
@@ -117,10 +156,13 @@ class Compiled:
     def _compile_and_call(self, *args: Any) -> Any:
         function, signature = self._function, tuple(numba.typeof(arg) for arg in args)
         checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-        function.__qualname__ = f"{function.__name__}_{fingerprint((function, signature, checks_bounds))}"
+        function.__qualname__ = (
+            f"{function.__name__}_{fingerprint((function, signature, checks_bounds, CPU_OPTIONS))}"
+        )
         dispatcher: Any = numba.njit(nogil=True, **CPU_OPTIONS)(function)
         with suppress(RuntimeError):  # no folder is writable: compile in every process
             dispatcher._cache = _FingerprintCache(function)
-        self.call = dispatcher.compile(signature)
+        with _vectorising_straight_code():
+            self.call = dispatcher.compile(signature)
         self._dispatcher = dispatcher  # owns the machine code
         return self.call(*args)

@@ -11,7 +11,7 @@ import numpy as np
 
 from neuro_envs.core import lanes
 from neuro_envs.core.backend import Dialect, Kernel, to_numpy
-from neuro_envs.core.compiler import CPU_OPTIONS, Array, Compiled
+from neuro_envs.core.compiler import CPU_OPTIONS, Array, Compiled, RuleCompiler, fingerprint
 from neuro_envs.core.team import TEAM, THREADS, share_out
 from neuro_envs.core.views import row_of, stack_array, state_view
 
@@ -28,10 +28,13 @@ class CpuKernel:
     """Runs a rule over a range, on as many threads as its last run says will pay."""
 
     def __init__(self, body: Callable[[int, Any], None]) -> None:
-        @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **CPU_OPTIONS)
-        def loop(start: int, stop: int, args: tuple[Any, ...]) -> None:
+        def items(start: int, stop: int, args: tuple[Any, ...]) -> None:
             for i in range(start, stop):
                 body(i & sys.maxsize, args)  # the mask tells LLVM that no index wraps around
+
+        # Cached kernels from different processes meet in one namespace, so this one's name must be its own.
+        items.__qualname__ = f"items_{fingerprint(items)}"
+        loop = numba.njit(no_cpython_wrapper=True, pipeline_class=RuleCompiler, **CPU_OPTIONS)(items)
 
         def kernel(board: Array, start: int, stop: int, shares_each: int, args: tuple[Any, ...]) -> float:
             if shares_each > 0:

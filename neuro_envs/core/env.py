@@ -122,6 +122,15 @@ class GameEnv(gym.Env[np.ndarray, int]):
         """int8, 1 for each legal action. sb3-contrib looks for this name."""
         return self._mask.copy()
 
+    def observe_with(self, **fields: Any) -> np.ndarray:
+        """The observation if these fields of the state were different, such as `turn` for the other side's."""
+        records = self._batch.records().copy()
+        for name, value in fields.items():
+            records[name] = value
+        observation, held = np.empty_like(self._observation), (records.view(np.int64), *self._held[1:])
+        self._step.call(LOOK, 0, held, observation.reshape(-1), self._mask.copy())
+        return observation
+
     @property
     def state(self) -> State:
         """A copy of the game's state, with its fields as attributes."""

@@ -91,6 +91,7 @@ class Rules:
     info: Callable[[State], tuple[Any, ...]]  # one value for each of `info_types`, and at least one
     info_types: tuple[tuple[str, type], ...]
     mask: Callable[[State, Array], None] = no_mask  # writes 1 for each legal action, 0 for the others
+    advise: Callable[[State, int, Array], int] | None = None  # (state, who, table): a built-in player's move
     has_choice: Callable[[State], bool] = always  # false where no action could change the return
 
     @property
@@ -137,6 +138,12 @@ class Game:
     table: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int8))  # int8, for the rules to look up
     strict: bool = False  # an illegal action raises
     rival: Rival | None = None
+    players: Mapping[str, int] = field(default_factory=dict)  # the codes that `rules.advise` takes
+    oracle: Callable[[State, int | None], Any] | None = None  # (state, effort): a two-player `Solution`
+
+    @property
+    def two_players(self) -> bool:
+        return bool(self.players)
 
     def observation_space(self) -> spaces.Box:
         seen = self.rules.observation

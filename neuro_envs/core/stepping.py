@@ -112,3 +112,23 @@ def step_body(rules: Rules, dialect: Dialect) -> Callable[[int, Any], None]:
 @cache
 def step_kernel(rules: Rules, backend: Backend) -> Kernel:
     return backend.kernel(step_body(rules, backend.dialect))
+
+
+@cache
+def advice_kernel(rules: Rules, backend: Backend) -> Kernel:
+    """Asks a built-in player for its move in each game that is running."""
+    advise, as_state, row, words = (
+        rules.advise,
+        backend.dialect.state_view(rules.state),
+        backend.dialect.row,
+        rules.words,
+    )
+    assert advise is not None
+
+    @rule
+    def body(i: int, args: Any) -> None:
+        states, player, table, actions = args
+        s = as_state(row(states, i, words))
+        actions[i] = 0 if s.over else advise(s, player, table)
+
+    return backend.kernel(body)

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from neuro_envs.core.compiler import State
-from neuro_envs.core.drawing import Sketch, font
+from neuro_envs.core.drawing import INK, Sketch, font
 from neuro_envs.jump_runner import world
 from neuro_envs.jump_runner.observations import OBSERVATIONS
 from neuro_envs.jump_runner.rules import info
@@ -14,7 +14,7 @@ from neuro_envs.jump_runner.rules import info
 ZOOM = 2
 WIDTH, HEIGHT = (ZOOM * size // world.PIXEL for size in (world.VIEW_WIDTH, world.VIEW_HEIGHT))
 SKY_TOP, SKY_BOTTOM = (120, 190, 240), (232, 245, 250)
-INK, GRASS, SOIL, CORAL = "#1f3447", "#62bd69", "#8b6449", "#f2543d"
+GRASS, SOIL, CORAL = "#62bd69", "#8b6449", "#f2543d"
 HILLS = ((8, "#bddbea", 150, 34), (4, "#a3cfc6", 196, 22))  # slowness, colour, mean y, amplitude
 BALL_POSES = 12
 

@@ -112,10 +112,9 @@ def follow_ground(s: State) -> None:
 @rule
 def press(s: State, pressed: bool) -> None:
     s.score = max(s.score - PRESS_COST * pressed, 0)
-    takes_off = pressed & can_jump(s)
-    s.jumping |= takes_off
-    s.has_jumped |= takes_off
-    s.v = pick(takes_off, JUMP_SPEED, s.v)
+    if pressed & can_jump(s):  # as a branch, this lets the next frame start before the network has decided
+        s.jumping = s.has_jumped = True
+        s.v = JUMP_SPEED
 
 
 @rule

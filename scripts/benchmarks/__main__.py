@@ -18,8 +18,10 @@ FIGURES, PAGE = DOCS / "speed.json", DOCS / "speed.md"
 GROUPS = {
     "runner": ("runner:environments", "Runner environments"),
     "rollout": ("runner:rollouts", "Fused rollout"),
+    "boards": ("boards:environments", "Board environments"),
     "learning": ("learning:quick", "Learning with default settings"),
     "hard": ("learning:hard", "Harder tasks with default settings"),
+    "board-learning": ("learning:boards", "Board games with default settings"),
     "footprint": ("footprint:rows", "Start-up and memory"),
 }
 

@@ -46,3 +46,4 @@ def rows(device: str) -> Iterator[Row]:
             seconds = command_seconds("train jump-runner-3", NUMBA_CACHE_DIR=cache)
             yield at_most(f"`neuro-envs train jump-runner-3`, {when}", seconds, limit, "s")
     yield million("jump-runner-3", 1)
+    yield million("dots-and-boxes", 2, rows=5, cols=5)

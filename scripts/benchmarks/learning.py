@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import neuro_agents as na
+from neuro_agents.board_scores import losable_games
 from scripts.benchmarks.measure import Row
 
 
@@ -41,3 +42,26 @@ def hard(device: str) -> Iterator[Row]:
         yield solving(
             "jump-runner-1", 1, 0.9, 600, device, " from `grid`", env_kwargs={"observation": "grid"}
         )
+
+
+def wins(agent: na.Agent, opponent: str, games: int = 10_000) -> float:
+    return na.evaluate(agent, games, seed=1, env_kwargs={"opponent": opponent}).success_rate or 0
+
+
+def unbeatable(algo: str, seeds: int, seconds: float, rate: float, device: str) -> Row:
+    runs = [na.train("tic-tac-toe", algo, seed=seed, device=device) for seed in range(seeds)]
+    safe = sum(not any(losable_games(run.agent, seat) for seat in ("first", "second")) for run in runs)
+    slowest, worst = max(run.seconds for run in runs), min(wins(run.agent, "random", 100_000) for run in runs)
+    ours = f"{safe} unbeatable; slowest {slowest:.1f} s; worst wins {worst:.2%} against `random`"
+    target = f"all in {seconds:g} s" + (f"; {rate:.0%}" if rate else "")
+    met = safe == seeds and slowest <= seconds and worst >= rate
+    return Row(f"`tic-tac-toe --algo {algo}`, {seeds} seeds", ours, target=target, met=met)
+
+
+def boards(device: str) -> Iterator[Row]:
+    yield unbeatable("ga", 10, 30, 0.95, device)
+    yield unbeatable("pgpe", 3, 120, 0, device)
+    run = na.train("dots-and-boxes", device=device)
+    easy, medium, hard = (wins(run.agent, opponent) for opponent in ("easy", "medium", "hard"))
+    ours = f"after {run.seconds:.0f} s it wins {easy:.1%} against `easy`, {medium:.1%} `medium`, {hard:.1%} `hard`"
+    yield Row("`dots-and-boxes`", ours, target="90%, 60% in 180 s", met=easy >= 0.9 and medium >= 0.6)

@@ -9,27 +9,12 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
 
 from neuro_envs import UsageError
-from support import FLAT, IDS, VARIANTS, assert_same, make_vec, mostly_legal_actions, over
+from support import FLAT, IDS, VARIANTS, assert_same, make_vec, mostly_legal_actions, over, play_both
 
 
 def pair(env_id, count, mode, **options):
     native = gym.make_vec(env_id, count, autoreset_mode=mode, **options)
     return native, gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": mode}, **options)
-
-
-def play_both(native, sync, steps, **reset):
-    """Compares only at the end, so that an array which a later step overwrote is caught."""
-    rng, ours, theirs = np.random.default_rng(0), [native.reset(**reset)], [sync.reset(**reset)]
-    for _ in range(steps):
-        actions = mostly_legal_actions(rng, native, {"action_mask": native.action_masks()})
-        ours.append(native.step(actions))
-        theirs.append(sync.step(actions))
-        ended = theirs[-1][2] | theirs[-1][3]
-        if native.autoreset_mode is AutoresetMode.DISABLED and ended.any():
-            ours.append(native.reset(options={"reset_mask": ended.copy()}))
-            theirs.append(sync.reset(options={"reset_mask": ended.copy()}))
-    assert_same(ours, theirs)
-    assert any(len(result) == 5 and (result[2] | result[3]).any() for result in ours)
 
 
 @over(VARIANTS)

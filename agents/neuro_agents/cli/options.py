@@ -16,7 +16,8 @@ OtherEnv = Annotated[
     str | None, typer.Option("--env", help="Play this environment instead of the model's own.")
 ]
 EnvArgs = Annotated[
-    list[str] | None, typer.Option("--env-arg", metavar="NAME=VALUE", help="An option of the environment.")
+    list[str] | None,
+    typer.Option("--env-arg", metavar="NAME=VALUE", help="An option of the environment, such as rows=5."),
 ]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any setting, such as crossover=sbx.")
@@ -59,10 +60,27 @@ def merged(arguments: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any
     return arguments | settings
 
 
+def env_options(env_args: list[str] | None) -> dict[str, Any]:
+    """An opponent is a built-in one's name, or else a model."""
+    from neuro_agents.storage import load
+    from neuro_envs.core.two_player import OPPONENTS
+
+    values = pairs(env_args)
+    if isinstance(opponent := values.get("opponent"), str) and opponent not in OPPONENTS:
+        size = {name: values[name] for name in values.keys() - {"opponent", "observation", "seat"}}
+        try:
+            values["opponent"] = load(opponent, env_kwargs=size)
+        except ValueError as error:
+            raise typer.BadParameter(
+                f"opponent must be one of {', '.join(OPPONENTS)}, or a model: {error}"
+            ) from None
+    return values
+
+
 def load_model(model: str, env: str | None, env_args: list[str] | None) -> Any:
     from neuro_agents.storage import load
 
-    return load(model, env=env, env_kwargs=pairs(env_args))
+    return load(model, env=env, env_kwargs=env_options(env_args))
 
 
 def report(as_json: bool, data: dict[str, Any], text: str) -> None:

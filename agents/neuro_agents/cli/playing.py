@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -81,18 +82,40 @@ def _window_closed() -> bool:
 
 def play(
     env: options.Env,
+    opponent: Annotated[
+        str | None, typer.Option(help="random, easy, medium, hard, perfect, none, or a model.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Play the same episode again and again.")] = None,
     env_args: options.EnvArgs = None,
 ) -> None:
-    """Play a game yourself. In the runner, Space jumps and Escape ends."""
+    """Play a game yourself. The boards are played in the terminal, and the runner in a window."""
     from neuro_agents.task import Task
 
-    task = Task(env, options.pairs(env_args))
-    _play_by_keyboard(task.make(render_mode="rgb_array"), task.name, seed)
+    task = Task(
+        env, options.env_options([*(env_args or ()), *([f"opponent={opponent}"] if opponent else ())])
+    )
+    if task.game and task.game.two_players:
+        _play_in_terminal(task.make(render_mode="ansi"), seed)
+    else:
+        _play_by_keyboard(task.make(render_mode="rgb_array"), task.name, seed)
+
+
+def _play_in_terminal(env: Any, seed: int | None) -> None:
+    (_, info), ended = env.reset(seed=seed), False
+    while not ended:
+        typer.echo(f"\n{env.render()}")
+        legal = [str(action) for action in info["action_mask"].nonzero()[0]]
+        while (answer := typer.prompt("Your move (q quits)").strip().lower()) not in legal:
+            if answer == "q":
+                return
+            typer.echo(f"Choose one of {', '.join(legal)}.")
+        *_, ended, _, info = env.step(int(answer))
+    typer.echo(f"\n{env.render()}", nl=False)
 
 
 def _play_by_keyboard(env: Any, name: str, seed: int | None) -> None:
-    from gymnasium.utils.play import play
+    with warnings.catch_warnings(action="ignore"):  # about matplotlib's Tk back end, which is not used
+        from gymnasium.utils.play import play
 
     if not env.has_wrapper_attr("get_keys_to_action"):
         raise typer.BadParameter(f"{name} has no keyboard controls")

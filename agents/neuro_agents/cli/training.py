@@ -49,7 +49,7 @@ def train(
     import neuro_agents
     from neuro_envs import SHORT_NAMES, resolve
 
-    env_id, env_kwargs = resolve(env), options.pairs(env_args)
+    env_id, env_kwargs = resolve(env), options.env_options(env_args)
     chosen = options.pairs(settings) | options.given(
         generations=generations,
         time_limit=time_limit,

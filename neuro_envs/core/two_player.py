@@ -1,0 +1,211 @@
+"""What two-player games share: seats, the opponent's replies, masks and illegal moves."""
+
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array, State, pick, rule
+from neuro_envs.core.game import Game, Observation, Rival, Rules, new_state, readable
+from neuro_envs.core.rng import below
+from neuro_envs.core.scripts import script_item, script_length
+from neuro_envs.errors import UsageError, one_of, whole
+
+FIRST, SECOND, EITHER = range(3)
+SEATS = {"random": EITHER, "first": FIRST, "second": SECOND}
+NOBODY, PYTHON, RANDOM, EASY, MEDIUM, HARD, PERFECT = range(7)  # who replies
+OPPONENTS = {"random": RANDOM, "easy": EASY, "medium": MEDIUM, "hard": HARD, "perfect": PERFECT}
+
+FIELDS = (
+    ("lead", np.int16),  # positive when the first player is ahead; at the end it names the winner
+    ("turn", np.int8),  # who is to move, and whose view the observation is; at the end, the caller
+    ("seat", np.int8),  # the caller's
+    ("seating", np.int8),
+    ("opponent", np.int8),
+    ("forgiving", np.bool_),  # an illegal move is replaced by a random one
+    ("draw_succeeds", np.bool_),
+)
+
+
+@dataclass(frozen=True)
+class Board:
+    """The rules of one board. They know nothing of seats or rewards."""
+
+    state: np.dtype  # with `FIELDS`
+    actions: int
+    clear: Callable[[State], None]
+    is_legal: Callable[[State, int], bool]
+    mask: Callable[[State, Array], None]  # all zero once the game is over
+    play: Callable[[State, int], None]  # sets `turn`, `lead` and `over`
+    reply: Callable[[State, int, Array], int]  # (state, opponent, table): that opponent's move
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A position's exact value for the player to move, and every move that keeps it."""
+
+    value: int
+    best_moves: list[int]
+
+
+@rule
+def info(s: State) -> tuple[int]:
+    return (np.int64(s.turn),)
+
+
+@cache
+def rules_for(board: Board, observation: Observation) -> Rules:
+    start, step = _turn_rules(board)
+    return Rules(
+        board.state,
+        board.actions,
+        start,
+        step,
+        observation,
+        info,
+        (("to_play", np.int64),),
+        board.mask,
+        board.reply,
+    )
+
+
+@cache
+def _turn_rules(board: Board) -> tuple[Callable[..., None], Callable[..., None]]:
+    actions, clear, is_legal, play, reply = (
+        board.actions,
+        board.clear,
+        board.is_legal,
+        board.play,
+        board.reply,
+    )
+
+    @rule
+    def let_opponent_move(s: State, table: Array) -> None:
+        while not s.over and s.turn != s.seat and not s.waiting:
+            if s.opponent == PYTHON:
+                s.waiting = True
+            else:
+                play(s, reply(s, s.opponent, table))
+
+    @rule
+    def start(s: State, table: Array, scripts: Array) -> None:
+        s.turn, s.lead = FIRST, 0
+        clear(s)
+        for k in range(script_length(s, scripts)):
+            play(s, script_item(s, scripts, k))
+        if s.script != 0 or s.opponent == NOBODY:
+            s.seat = s.turn
+        else:
+            s.seat = below(s, 2) if s.seating == EITHER else s.seating
+            let_opponent_move(s, table)
+
+    @rule
+    def step(s: State, action: int, table: Array, scripts: Array) -> None:
+        s.waiting = False
+        if s.opponent == NOBODY:
+            s.seat = s.turn
+        if not (0 <= action < actions and is_legal(s, action)):
+            if not s.forgiving:
+                s.over = s.illegal = True
+                s.reward = -1
+                return
+            action = any_legal_move(s)
+        play(s, action)
+        if s.opponent != NOBODY:
+            let_opponent_move(s, table)
+        # Without branches, as in a batch nobody can predict which games have just ended.
+        lead = s.lead * (1 - 2 * s.seat) * s.over
+        s.reward = np.int32(lead > 0) - np.int32(lead < 0)
+        s.success = (lead > 0) | (s.over & s.draw_succeeds & (lead == 0))
+        s.turn = pick(s.over, s.seat, s.turn)
+
+    @rule
+    def any_legal_move(s: State) -> int:
+        action = below(s, actions)
+        while not is_legal(s, action):
+            action = below(s, actions)
+        return action
+
+    return start, step
+
+
+def position_after(board: Board, template: np.void, moves: Any) -> State:
+    """The state after `moves`, with Python's numbers in it. An illegal list raises."""
+    if (
+        isinstance(moves, str)
+        or not isinstance(moves, Sequence | np.ndarray)
+        or getattr(moves, "ndim", 1) != 1
+    ):
+        raise UsageError(f"moves must be a list of actions, not {reprlib.repr(moves)}")
+    if len(moves) > board.actions:
+        raise UsageError(f"a game has at most {board.actions} moves, not {len(moves):,}")
+    s = readable(template)
+    board.clear(s)
+    for number, move in enumerate(moves):
+        move = whole(f"moves[{number}]", move, 0, board.actions - 1)
+        if s.over or not board.is_legal(s, move):
+            raise UsageError(
+                f"moves[{number}] is {move}, but {'the game is over' if s.over else 'that is taken'}"
+            )
+        board.play(s, move)
+    return s
+
+
+def _read_options(board: Board, template: np.void, options: Mapping[str, Any]) -> list[int] | None:
+    if (moves := options.get("moves")) is None:
+        return None
+    if position_after(board, template, moves).over:
+        raise UsageError("after these moves the game is over")
+    return [int(move) for move in moves]
+
+
+def two_player_game(
+    board: Board,
+    fields: Mapping[str, Any],
+    observations: Mapping[str, Observation],
+    opponents: Sequence[str],
+    *,
+    observation: str,
+    opponent: Any,
+    seat: str,
+    illegal_move: str,
+    players: Sequence[str] | None = None,
+    **parts: Any,
+) -> Game:
+    """A `Game` from a board, values for its own `fields`, the caller's options, and further `parts` of a `Game`.
+
+    `players` are the `opponents` that `board.reply` can play as in this game, if not all.
+    """
+
+    def seen_as(layout: str) -> Rules:
+        return rules_for(board, observations[one_of("observation", layout, observations)])
+
+    rival = None
+    if callable(opponent):
+        wishes = getattr(opponent, "env_kwargs", None)
+        rival = Rival(opponent, seen_as(observation if wishes is None else wishes.get("observation", "flat")))
+    code = (
+        PYTHON
+        if rival
+        else NOBODY
+        if opponent is None
+        else OPPONENTS[one_of("opponent", opponent, opponents)]
+    )
+    illegal_move = one_of("illegal_move", illegal_move, ("forfeit", "raise", "random"))
+    seating = SEATS[one_of("seat", seat, SEATS)]
+    template = new_state(
+        board.state, seating=seating, opponent=code, forgiving=illegal_move == "random", **fields
+    )
+    read_options = partial(_read_options, board, template)
+    return Game(
+        seen_as(observation),
+        template,
+        read_options=read_options,
+        strict=illegal_move == "raise",
+        rival=rival,
+        players={name: OPPONENTS[name] for name in players or opponents},
+        **parts,
+    )

@@ -1,0 +1,5 @@
+"""Dots-and-boxes. Who completes a box scores it and moves again."""
+
+from neuro_envs.dots_and_boxes.solver import solve
+
+__all__ = ["solve"]

@@ -1,0 +1,80 @@
+"""Dots-and-boxes as Gymnasium environments."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from neuro_envs.core.backend import to_numpy
+from neuro_envs.core.compiler import Array
+from neuro_envs.core.env import GameEnv
+from neuro_envs.core.game import Game, Viewer
+from neuro_envs.core.two_player import two_player_game
+from neuro_envs.core.vector import GameVectorEnv
+from neuro_envs.dots_and_boxes.observations import observations_for
+from neuro_envs.dots_and_boxes.opponents import NAMES, board_for
+from neuro_envs.dots_and_boxes.rules import measures
+from neuro_envs.dots_and_boxes.solver import EFFORT, TABLE_EDGES, Solver, position, solve_state, value_table
+
+
+@dataclass(frozen=True)
+class SolvingOpponent:
+    """`perfect` on boards too large for a table. In a position out of the solver's reach, it raises."""
+
+    rows: int
+    cols: int
+    env_kwargs: ClassVar[dict[str, Any]] = {"observation": "flat"}
+
+    def __call__(self, observations: Array, masks: Array) -> list[int]:
+        return [self._move(np.flatnonzero(mask == 0)) for mask in to_numpy(masks)]
+
+    def _move(self, drawn: np.ndarray) -> int:
+        solver = Solver(position(drawn, self.rows, self.cols), EFFORT)
+        value = solver.value()
+        return next(edge for edge in solver.edges if solver.keeps(edge, value))
+
+
+def make_game(
+    rows: int = 4,
+    cols: int = 5,
+    observation: str = "flat",
+    opponent: Any = "random",
+    seat: str = "random",
+    illegal_move: str = "forfeit",
+) -> Game:
+    size, parts = measures(rows, cols), {}
+    rows, cols = size["rows"], size["cols"]
+    if opponent == "perfect" and size["edge_count"] <= TABLE_EDGES:
+        parts["table"] = value_table(rows, cols)
+    elif opponent == "perfect":
+        opponent = SolvingOpponent(rows, cols)
+    # Compiled code can play perfectly only where it has the table.
+    players = [name for name in NAMES if name != "perfect" or parts]
+    return two_player_game(
+        board_for(rows, cols),
+        size,
+        observations_for(rows, cols),
+        NAMES,
+        players=players,
+        observation=observation,
+        opponent=opponent,
+        seat=seat,
+        illegal_move=illegal_move,
+        viewer=_viewer,
+        oracle=solve_state,
+        **parts,
+    )
+
+
+def _viewer() -> Viewer:
+    from neuro_envs.dots_and_boxes.render import BoxesViewer
+
+    return BoxesViewer()
+
+
+class DotsAndBoxesEnv(GameEnv):
+    make_game = staticmethod(make_game)
+
+
+class DotsAndBoxesVectorEnv(GameVectorEnv):
+    single = DotsAndBoxesEnv

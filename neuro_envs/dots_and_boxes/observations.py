@@ -1,0 +1,104 @@
+"""The three ways to see the board, all from the side of the player to move."""
+
+from functools import cache
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.game import Observation
+from neuro_envs.dots_and_boxes.chains import LOOP, OPEN_CHAIN, OPEN_LOOP, chain_box, survey
+from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, boxes_beside, edge_count
+
+# The columns of "actions". None depends on the size of the board.
+LEGAL, IS_SAFE, TAKES, GIVES, DECLINES, FEWER_SIDES, LENGTH, OF_ONE, OF_TWO, IN_LOOP = range(
+    10
+)  # of the edge
+NONE_SAFE, SAFE_LEFT, ODD_SAFE, ON_OFFER, SHORT_CHAINS, LONG_CHAINS = range(10, 16)  # of the board
+FEATURES = 16
+DRAWN_PLANE, BOX_PLANE, FREE_PLANE = range(3)
+
+
+@rule
+def flat(s: State, out: Array) -> None:
+    edges, boxes, sign = s.edge_count, s.box_count, np.int32(1 - 2 * s.turn)
+    for edge in range(edges):
+        out[edge] = np.int32(s.edges[edge] == DRAWN)
+    for box in range(boxes):
+        out[np.uint64(edges + box)] = np.int32(s.owners[box] * sign)
+
+
+@rule
+def grid(s: State, out: Array) -> None:
+    width = 2 * s.cols + 1
+    plane = (2 * s.rows + 1) * width
+    for k in range(3 * plane):
+        out[k] = 0
+    edge = 0
+    for vertical in range(2):
+        for row in range(s.rows + 1 - vertical):
+            for column in range(s.cols + vertical):
+                shown = DRAWN_PLANE if s.edges[edge] == DRAWN else FREE_PLANE
+                out[shown * plane + (2 * row + vertical) * width + 2 * column + 1 - vertical] = 1
+                edge += 1
+    for row in range(s.rows):
+        for column in range(s.cols):
+            owner = s.owners[row * s.cols + column] * (1 - 2 * s.turn)
+            out[BOX_PLANE * plane + (2 * row + 1) * width + 2 * column + 1] = np.int32(owner)
+
+
+@cache
+def edge_places(rows: int, cols: int) -> list[int]:
+    """Where each edge lies in a flattened plane of "grid"."""
+    places = np.arange((2 * rows + 1) * (2 * cols + 1)).reshape(2 * rows + 1, -1)
+    return [*places[::2, 1::2].ravel().tolist(), *places[1::2, ::2].ravel().tolist()]
+
+
+def free_edges_in_grid(seen: Array) -> Array:
+    return seen[:, FREE_PLANE].reshape(len(seen), -1)[:, edge_places(seen.shape[2] // 2, seen.shape[3] // 2)]
+
+
+@rule
+def share(count: int, most: int) -> np.float32:
+    return np.float32(np.int32(min(count, most))) * np.float32(1 / most)
+
+
+@rule
+def actions(s: State, out: Array) -> None:
+    survey(s)
+    none_safe, safe_left, odd_safe = share(s.safe == 0, 1), share(s.safe, 8), share(s.safe & 1, 1)
+    on_offer, short_chains = share(s.on_offer, 8), share(s.short_chains, 2)
+    long_chains = share(s.long_chains + s.loops, 2)
+    for k in range(s.edge_count * FEATURES):
+        out[k] = 0
+    for edge in range(0 if s.over else s.edge_count):
+        if s.edges[edge] != DRAWN:
+            (before, after), box, row = boxes_beside(s, edge), chain_box(s, edge), edge * FEATURES
+            sides, length, kind = s.sides[box], s.length[box], s.kind[box]
+            out[row + LEGAL] = 1
+            out[row + IS_SAFE] = share(s.edges[edge] == SAFE, 1)
+            out[row + TAKES] = share(sides == 3, 1)
+            out[row + GIVES] = share((sides == 2) & (kind < OPEN_CHAIN), 1)
+            out[row + DECLINES] = share((sides == 2) & (kind >= OPEN_CHAIN), 1)
+            out[row + FEWER_SIDES] = share(min(s.sides[before], s.sides[after]), 2)
+            out[row + LENGTH] = share(length, 8)
+            out[row + OF_ONE] = share(length == 1, 1)
+            out[row + OF_TWO] = share(length == 2, 1)
+            out[row + IN_LOOP] = share((kind == LOOP) | (kind == OPEN_LOOP), 1)
+            out[row + NONE_SAFE], out[row + SAFE_LEFT], out[row + ODD_SAFE] = none_safe, safe_left, odd_safe
+            out[row + ON_OFFER], out[row + SHORT_CHAINS], out[row + LONG_CHAINS] = (
+                on_offer,
+                short_chains,
+                long_chains,
+            )
+
+
+@cache
+def observations_for(rows: int, cols: int) -> dict[str, Observation]:
+    edges = edge_count(rows, cols)
+    return {
+        "flat": Observation(flat, (edges + rows * cols,), -1, 1, legal=lambda seen: seen[:, :edges] == 0),
+        "grid": Observation(grid, (3, 2 * rows + 1, 2 * cols + 1), -1, 1, legal=free_edges_in_grid),
+        "actions": Observation(
+            actions, (edges, FEATURES), 0, 1, per_action=True, legal=lambda seen: seen[..., LEGAL]
+        ),
+    }

@@ -1,0 +1,141 @@
+"""The built-in opponents. Easy, medium and hard play as the three players of KDE's KSquares are described to."""
+
+from functools import cache
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.rng import below
+from neuro_envs.core.two_player import EASY, HARD, PERFECT, RANDOM, Board
+from neuro_envs.dots_and_boxes import rules
+from neuro_envs.dots_and_boxes.chains import (
+    NO_EDGE,
+    OPEN_CHAIN,
+    OPEN_LOOP,
+    across,
+    boxes_given,
+    free_edge,
+    survey,
+)
+from neuro_envs.dots_and_boxes.rules import DRAWN, RISKY, SAFE, boxes_beside, edge_of
+
+NAMES = ("random", "easy", "medium", "hard", "perfect")
+
+
+@rule
+def reply(s: State, opponent: int, values: Array) -> int:
+    if opponent == PERFECT:
+        return perfect_move(s, values)
+    if opponent != RANDOM and s.ready > 0:
+        return take_or_decline(s) if opponent == HARD else free_edge(s, random_ready_box(s), NO_EDGE)
+    if opponent != RANDOM and s.safe > 0:
+        return random_edge(s, SAFE, s.safe)
+    if opponent <= EASY:
+        return random_edge(s, RISKY, s.free)
+    return smallest_sacrifice(s, opponent == HARD)
+
+
+@rule
+def random_edge(s: State, worst: int, count: int) -> int:
+    """One of the `count` edges that are no worse than `worst`."""
+    skipped, edge = below(s, count), -1
+    while skipped >= 0:
+        edge += 1
+        skipped -= s.edges[edge] <= worst
+    return edge
+
+
+@rule
+def random_ready_box(s: State) -> int:
+    skipped, box = below(s, s.ready), -1
+    while skipped >= 0:
+        box += 1
+        skipped -= s.sides[box] == 3
+    return box
+
+
+@rule
+def smallest_sacrifice(s: State, hard_hearted: bool) -> int:
+    """With no safe edge left, open the chain that gives the fewest boxes."""
+    survey(s)
+    chosen, fewest, ties = 0, s.box_count + 1, 0
+    for box in range(s.box_count):
+        if 0 < s.length[box] <= fewest:
+            given = boxes_given(s, box)
+            if given < fewest:
+                fewest, ties = given, 0
+            if given == fewest:
+                ties += 1
+                chosen = box if below(s, ties) == 0 else chosen
+    edge = free_edge(s, chosen, NO_EDGE)
+    if hard_hearted and s.length[chosen] == 2:  # opened in the middle, it cannot be declined
+        return edge if s.sides[across(s, chosen, edge)] == 2 else free_edge(s, chosen, edge)
+    return edge if below(s, 2) == 0 else free_edge(s, chosen, edge)
+
+
+@rule
+def take_or_decline(s: State) -> int:
+    """Take from the shortest open chain, unless declining its last boxes keeps control."""
+    if s.safe > 3:  # more than any capture can spoil, so all on offer will be taken, in whatever order
+        return free_edge(s, random_ready_box(s), NO_EDGE)
+    survey(s)
+    chosen, shortest = 0, 2 * s.box_count + 2
+    for box in range(s.box_count):
+        rank = 2 * s.length[box] + (
+            s.kind[box] == OPEN_CHAIN
+        )  # of equals, keep the one that is cheap to decline
+        if s.sides[box] == 3 and rank < shortest:
+            chosen, shortest = box, rank
+    edge = free_edge(s, chosen, NO_EDGE)
+    if s.on_offer == s.length[chosen] == (4 if s.kind[chosen] == OPEN_LOOP else 2):
+        second = across(s, chosen, edge)
+        double_deal = free_edge(s, second, edge)
+        if control_pays(s, second, double_deal):
+            return double_deal
+    return edge
+
+
+@rule
+def control_pays(s: State, box: int, edge: int) -> bool:
+    """Whether, once `edge` of `box` is drawn, whoever has to move must open a long chain or a loop."""
+    beyond, was = across(s, box, edge), s.edges[edge]
+    inside, safe = beyond != s.box_count, np.int64(s.safe)
+    if s.sides[beyond] == 1:
+        for side in range(4):
+            safe -= s.edges[edge_of(s, beyond, side)] == SAFE
+    s.edges[edge] = DRAWN
+    s.sides[box] += 1
+    s.sides[beyond] += inside
+    survey(s)
+    s.edges[edge] = was
+    s.sides[box] -= 1
+    s.sides[beyond] -= inside
+    return safe == 0 and s.short_chains == 0 and s.long_chains + s.loops > 0
+
+
+@rule
+def perfect_move(s: State, values: Array) -> int:
+    """`values` has the exact value of every set of free edges, as a bit mask."""
+    free = 0
+    for edge in range(s.edge_count):
+        free |= np.int64(s.edges[edge] != DRAWN) << edge
+    chosen, ties = 0, 0
+    for edge in range(s.edge_count):
+        if s.edges[edge] != DRAWN:
+            before, after = boxes_beside(s, edge)
+            completed, rest = (
+                np.int64(s.sides[before] == 3) + np.int64(s.sides[after] == 3),
+                values[free ^ 1 << edge],
+            )
+            if (completed + rest if completed > 0 else -rest) == values[free]:
+                ties += 1
+                chosen = edge if below(s, ties) == 0 else chosen
+    return chosen
+
+
+@cache
+def board_for(rows: int, cols: int) -> Board:
+    edges = rules.edge_count(rows, cols)
+    return Board(
+        rules.state_for(rows, cols), edges, rules.clear, rules.is_legal, rules.mask, rules.play, reply
+    )

@@ -1,0 +1,54 @@
+"""Pictures and text of the board."""
+
+import numpy as np
+
+from neuro_envs.core.compiler import State
+from neuro_envs.core.drawing import FAINT, INK, PLAYER_COLOURS, Point, Sketch, captioned, status
+from neuro_envs.dots_and_boxes.observations import edge_places
+from neuro_envs.dots_and_boxes.rules import DRAWN
+
+LONGER_SIDE, SMALLEST_BOX, NARROWEST, MARGIN = 400, 32, 300, 20
+NAMES = ("Red", "Blue")
+NEWEST = "#f0a020"
+
+
+def caption(s: State) -> str:
+    return f"Red {s.owners.count(1)}, Blue {s.owners.count(-1)}. {status(s, NAMES)}"
+
+
+class BoxesViewer:
+    def picture(self, s: State) -> np.ndarray:
+        box = 2 * max(LONGER_SIDE // max(s.rows, s.cols, 4) // 2, SMALLEST_BOX // 2)
+        width = max(s.cols * box + 2 * MARGIN, NARROWEST)
+        sketch, left = Sketch(width, s.rows * box + 2 * MARGIN), (width - s.cols * box) / 2
+
+        def dot(row: int, column: int) -> Point:
+            return left + column * box, MARGIN + row * box
+
+        for number, owner in enumerate(s.owners):
+            if owner:
+                (x, y), gap = dot(*divmod(number, s.cols)), box / 9
+                sketch.box((x + gap, y + gap, x + box - gap, y + box - gap), PLAYER_COLOURS[owner < 0], gap)
+        for edge, place in enumerate(edge_places(s.rows, s.cols)):
+            row, column = divmod(place, 2 * s.cols + 1)
+            colour, weight = (
+                (NEWEST if edge == s.last else INK, 13) if s.edges[edge] == DRAWN else (FAINT, 40)
+            )
+            sketch.line(
+                dot(row // 2, column // 2), dot((row + 1) // 2, (column + 1) // 2), box / weight, colour
+            )
+        for row, column in np.ndindex(s.rows + 1, s.cols + 1):
+            sketch.disc(dot(row, column), box / 12, INK)
+        return captioned(sketch, caption(s))
+
+    def text(self, s: State) -> str:
+        """Free edges show their numbers."""
+        cells = np.full((2 * s.rows + 1, 2 * s.cols + 1), " + ", "U5")
+        cells[1::2, 1::2] = np.array([" ", "R", "B"])[s.owners[:-1]].reshape(s.rows, s.cols)
+        for edge, place in enumerate(edge_places(s.rows, s.cols)):
+            line = "-----" if place // cells.shape[1] % 2 == 0 else "|"
+            cells.flat[place] = line if s.edges[edge] == DRAWN else str(edge)
+        rows = [
+            "".join(cell.center(5 if k % 2 else 3) for k, cell in enumerate(row)).rstrip() for row in cells
+        ]
+        return "\n".join([*rows, caption(s)]) + "\n"

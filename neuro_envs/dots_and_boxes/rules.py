@@ -1,0 +1,113 @@
+"""The rules. Boxes are numbered row by row; edges as in OpenSpiel, the horizontal ones first, row by row."""
+
+from functools import cache
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array, State, pick, rule
+from neuro_envs.core.game import state_type
+from neuro_envs.core.two_player import FIELDS
+from neuro_envs.errors import whole
+
+MAX_SIDE = 16
+SAFE, RISKY, DRAWN = range(3)  # a safe edge gives no box a third or fourth side
+TOP, BOTTOM, LEFT, RIGHT = range(4)
+
+
+def edge_count(rows: int, cols: int) -> int:
+    return (rows + 1) * cols + rows * (cols + 1)
+
+
+def measures(rows: int, cols: int) -> dict[str, int]:
+    """The fields that give a state its size."""
+    rows, cols = whole("rows", rows, 1, MAX_SIDE), whole("cols", cols, 1, MAX_SIDE)
+    return {"rows": rows, "cols": cols, "box_count": rows * cols, "edge_count": edge_count(rows, cols)}
+
+
+@cache
+def state_for(rows: int, cols: int) -> np.dtype:
+    boxes = rows * cols + 1  # the last stands for all that is outside the board, and never gets a side
+    return state_type(
+        *FIELDS,
+        *((name, np.int16) for name in measures(rows, cols)),
+        ("free", np.int16),  # edges not drawn
+        ("safe", np.int16),  # edges
+        ("ready", np.int16),  # boxes with three sides
+        ("last", np.int16),  # the edge drawn last, or -1
+        # The results of `chains.survey`:
+        *((name, np.int16) for name in ("on_offer", "short_chains", "long_chains", "loops")),
+        ("length", np.int16, (boxes,)),
+        ("kind", np.int8, (boxes,)),
+        ("sides", np.int8, (boxes,)),
+        ("owners", np.int8, (boxes,)),  # +1 for the first player, -1 for the second
+        ("edges", np.int8, (edge_count(rows, cols),)),
+    )
+
+
+@rule
+def boxes_beside(s: State, edge: int) -> tuple[int, int]:
+    """Above and below, or left and right. `s.box_count` stands for the outside."""
+    outside, vertical = s.box_count, edge - s.box_count - s.cols
+    row = np.int64(np.uint32(max(vertical, 0)) // np.uint32(s.cols + 1))
+    column, box = vertical - row * (s.cols + 1), vertical - row
+    before = pick(
+        vertical < 0, pick(edge >= s.cols, edge - s.cols, outside), pick(column > 0, box - 1, outside)
+    )
+    after = pick(vertical < 0, min(edge, outside), pick(column < s.cols, box, outside))
+    return before, after
+
+
+@rule
+def edge_of(s: State, box: int, side: int) -> int:
+    if side <= BOTTOM:
+        return box + side * s.cols
+    return s.box_count + s.cols + box + np.int64(np.uint32(box) // np.uint32(s.cols)) + side - LEFT
+
+
+@rule
+def clear(s: State) -> None:
+    s.free = s.safe = s.edge_count
+    s.ready, s.last = 0, -1
+    for edge in range(s.edge_count):
+        s.edges[edge] = SAFE
+    for box in range(s.box_count):
+        s.sides[box] = s.owners[box] = 0
+
+
+@rule
+def is_legal(s: State, edge: int) -> bool:
+    return s.edges[edge] != DRAWN
+
+
+@rule
+def mask(s: State, out: Array) -> None:
+    running = not s.over
+    for edge in range(s.edge_count):
+        out[edge] = (s.edges[edge] != DRAWN) & running
+
+
+@rule
+def play(s: State, edge: int) -> None:
+    s.safe -= s.edges[edge] == SAFE
+    s.edges[edge], s.last = DRAWN, edge
+    s.free -= 1
+    before, after = boxes_beside(s, edge)
+    completed = add_side(s, before) + add_side(s, after)
+    s.lead += completed * (1 - 2 * s.turn)
+    s.turn = pick(completed > 0, s.turn, 1 - s.turn)
+    s.over = s.free == 0
+
+
+@rule
+def add_side(s: State, box: int) -> int:
+    """Returns 1 if that completes the box."""
+    sides = s.sides[box] + (box != s.box_count)
+    s.sides[box] = sides
+    s.ready += np.int64(sides == 3) - np.int64(sides == 4)
+    s.owners[box] = (sides == 4) * (1 - 2 * s.turn)
+    if sides == 2:
+        for side in range(4):
+            edge = edge_of(s, box, side)
+            s.safe -= s.edges[edge] == SAFE
+            s.edges[edge] = max(s.edges[edge], RISKY)
+    return np.int64(sides == 4)

@@ -1,0 +1,43 @@
+"""Tic-tac-toe as Gymnasium environments."""
+
+from typing import Any
+
+from neuro_envs.core.env import GameEnv
+from neuro_envs.core.game import Game, Viewer
+from neuro_envs.core.two_player import two_player_game
+from neuro_envs.core.vector import GameVectorEnv
+from neuro_envs.tic_tac_toe.observations import OBSERVATIONS
+from neuro_envs.tic_tac_toe.opponents import BOARD, NAMES
+from neuro_envs.tic_tac_toe.solver import solve_state, values
+
+
+def make_game(
+    observation: str = "flat", opponent: Any = "random", seat: str = "random", illegal_move: str = "forfeit"
+) -> Game:
+    return two_player_game(
+        BOARD,
+        {"draw_succeeds": opponent == "perfect"},
+        OBSERVATIONS,
+        NAMES,
+        observation=observation,
+        opponent=opponent,
+        seat=seat,
+        illegal_move=illegal_move,
+        viewer=_viewer,
+        oracle=solve_state,
+        table=values(),
+    )
+
+
+def _viewer() -> Viewer:
+    from neuro_envs.tic_tac_toe.render import TicTacToeViewer
+
+    return TicTacToeViewer()
+
+
+class TicTacToeEnv(GameEnv):
+    make_game = staticmethod(make_game)
+
+
+class TicTacToeVectorEnv(GameVectorEnv):
+    single = TicTacToeEnv

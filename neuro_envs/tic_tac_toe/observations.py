@@ -1,0 +1,83 @@
+"""The three ways to see the board, all from the side of the player to move."""
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.game import Observation
+from neuro_envs.tic_tac_toe.rules import CELLS, EVERY_CELL, LINES, RIGHT, empty, holds, mine, theirs
+
+# A line's kind, by its (own marks, opposing marks). Full lines have none.
+UNTOUCHED, ONE_MINE, TWO_MINE, ONE_THEIRS, BLOCKED, TWO_THEIRS = range(6)
+KINDS = 6
+FULL = KINDS
+LEGAL, THROUGH_CELL, ON_BOARD = 0, 1, 1 + KINDS  # the columns of "actions"
+FEATURES = 1 + 2 * KINDS
+COUNTER_BITS = 4
+
+
+@rule
+def one_hot(s: State) -> np.int32:
+    """Three bits for each cell: empty, mine, theirs."""
+    return np.int32(empty(s) | mine(s) << 1 | theirs(s) << 2)
+
+
+@rule
+def flat(s: State, out: Array) -> None:
+    bits = one_hot(s)
+    for k in range(3 * CELLS):
+        out[k] = np.int32(bits >> k & 1)
+
+
+@rule
+def grid(s: State, out: Array) -> None:
+    bits = one_hot(s)
+    for plane in range(3):
+        for cell in range(CELLS):
+            out[plane * CELLS + cell] = np.int32(holds(bits >> plane, cell))
+
+
+@rule
+def count(cells: int) -> int:
+    """Of up to 7 cells. The product adds all octal digits up in its ninth."""
+    return cells * EVERY_CELL >> RIGHT * (CELLS - 1) & 7
+
+
+@rule
+def tally(own: int, others: int, line: int) -> int:
+    """1 in the counter for this line's kind. The counters lie side by side in one number."""
+    marks, opposing = count(own & line), count(others & line)
+    kind = FULL if marks + opposing == 3 else min(marks + 3 * opposing, TWO_THEIRS)
+    return 1 << COUNTER_BITS * kind
+
+
+@rule
+def counter(tallies: int, kind: int) -> np.float32:
+    return np.float32(np.int32(tallies >> COUNTER_BITS * kind & (1 << COUNTER_BITS) - 1))
+
+
+@rule
+def actions(s: State, out: Array) -> None:
+    own, others, legal = mine(s), theirs(s), 0 if s.over else empty(s)
+    on_board = 0
+    for k in range(len(LINES)):
+        on_board += tally(own, others, LINES[k])
+    for k in range(CELLS * FEATURES):
+        out[k] = 0
+    for cell in range(CELLS):
+        if holds(legal, cell):
+            through_cell, row = 0, cell * FEATURES
+            for k in range(len(LINES)):
+                through_cell += tally(own, others, LINES[k]) * holds(LINES[k], cell)
+            out[row + LEGAL] = 1
+            for kind in range(KINDS):
+                out[row + THROUGH_CELL + kind] = counter(through_cell, kind) * np.float32(1 / 2)
+                out[row + ON_BOARD + kind] = counter(on_board, kind) * np.float32(1 / 4)
+
+
+OBSERVATIONS = {
+    "flat": Observation(flat, (3 * CELLS,), 0, 1, legal=lambda seen: seen[:, ::3]),
+    "grid": Observation(grid, (3, 3, 3), 0, 1, legal=lambda seen: seen[:, 0].reshape(-1, CELLS)),
+    "actions": Observation(
+        actions, (CELLS, FEATURES), 0, 2, per_action=True, legal=lambda seen: seen[..., LEGAL]
+    ),
+}

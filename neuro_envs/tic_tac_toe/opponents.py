@@ -1,0 +1,68 @@
+"""The built-in opponents. Each picks at random among the cells that it likes best."""
+
+from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.rng import below
+from neuro_envs.core.two_player import EASY, MEDIUM, PERFECT, Board
+from neuro_envs.tic_tac_toe import rules
+from neuro_envs.tic_tac_toe.rules import CELLS, LINES, empty, holds, mine, only, theirs
+
+NAMES = ("random", "easy", "medium", "perfect")
+POSITIONS = 3**CELLS
+
+
+@rule
+def position_number(own: int, others: int) -> int:
+    """The index into the table of values: a ternary digit for each cell."""
+    number, weight = 0, 1
+    for cell in range(CELLS):
+        number += (holds(own, cell) + 2 * holds(others, cell)) * weight
+        weight *= 3
+    return number
+
+
+@rule
+def best_cells(own: int, others: int, free: int, values: Array) -> int:
+    """The cells that keep the position's value."""
+    value, reversed_roles = values[position_number(own, others)], position_number(others, own)
+    best, weight = 0, 1
+    for cell in range(CELLS):
+        is_free = holds(free, cell)
+        best |= only(cell) * is_free * (values[reversed_roles + 2 * weight * is_free] == -value)
+        weight *= 3
+    return best
+
+
+@rule
+def completing_cells(marks: int, free: int) -> int:
+    cells = 0
+    for k in range(len(LINES)):
+        missing = LINES[k] & ~marks
+        cells |= missing * (missing & (missing - 1) == 0)
+    return cells & free
+
+
+@rule
+def random_cell(s: State, cells: int) -> int:
+    count = 0
+    for cell in range(CELLS):
+        count += holds(cells, cell)
+    skipped, seen, chosen = below(s, count), 0, 0
+    for cell in range(CELLS):
+        seen += holds(cells, cell)
+        chosen += seen <= skipped
+    return chosen
+
+
+@rule
+def reply(s: State, opponent: int, values: Array) -> int:
+    liked = 0
+    if opponent == PERFECT:
+        liked = best_cells(mine(s), theirs(s), empty(s), values)
+    elif opponent >= EASY:
+        liked = completing_cells(mine(s), empty(s))
+        if opponent == MEDIUM and liked == 0:
+            liked = completing_cells(theirs(s), empty(s))
+    return random_cell(s, liked if liked != 0 else empty(s))
+
+
+BOARD = Board(rules.STATE, CELLS, rules.clear, rules.is_legal, rules.mask, rules.play, reply)

@@ -1,0 +1,77 @@
+"""The rules. A set of cells is a number with one octal digit for each, cell 0 last, so that 0o111 is the top row."""
+
+import numpy as np
+
+from neuro_envs.core.compiler import Array, State, pick, rule
+from neuro_envs.core.game import state_type
+from neuro_envs.core.two_player import FIELDS, FIRST
+
+CELLS = 9
+EVERY_CELL = 0o111_111_111
+RIGHT, DOWN = 3, 9  # how far a shift moves a set
+LEFT_COLUMN, FALLING, RISING = 0o001_001_001, 0o100_010_001, 0o001_010_100
+LINES = np.array(
+    [0o111 << DOWN * k for k in range(3)] + [LEFT_COLUMN << RIGHT * k for k in range(3)] + [FALLING, RISING]
+)
+
+STATE = state_type(*FIELDS, ("crosses", np.int32), ("noughts", np.int32))
+
+
+@rule
+def only(cell: int) -> int:
+    return 1 << RIGHT * cell
+
+
+@rule
+def holds(cells: int, cell: int) -> int:
+    """1 or 0."""
+    return cells >> RIGHT * cell & 1
+
+
+@rule
+def empty(s: State) -> int:
+    return EVERY_CELL ^ s.crosses ^ s.noughts
+
+
+@rule
+def mine(s: State) -> int:
+    return pick(s.turn == FIRST, s.crosses, s.noughts)
+
+
+@rule
+def theirs(s: State) -> int:
+    return pick(s.turn == FIRST, s.noughts, s.crosses)
+
+
+@rule
+def has_line(marks: int) -> bool:
+    rows = marks & marks >> RIGHT & marks >> 2 * RIGHT & LEFT_COLUMN
+    columns = marks & marks >> DOWN & marks >> 2 * DOWN
+    return (rows | columns != 0) | (marks & FALLING == FALLING) | (marks & RISING == RISING)
+
+
+@rule
+def clear(s: State) -> None:
+    s.crosses = s.noughts = 0
+
+
+@rule
+def is_legal(s: State, cell: int) -> bool:
+    return holds(empty(s), cell) == 1
+
+
+@rule
+def mask(s: State, out: Array) -> None:
+    legal = np.int32(pick(s.over, 0, empty(s)))
+    for cell in range(CELLS):
+        out[cell] = holds(legal, cell)
+
+
+@rule
+def play(s: State, cell: int) -> None:
+    won = has_line(mine(s) | only(cell))
+    s.crosses |= only(cell) * (1 - s.turn)
+    s.noughts |= only(cell) * s.turn
+    s.lead = (1 - 2 * s.turn) * won
+    s.over = won | (empty(s) == 0)
+    s.turn = 1 - s.turn

@@ -1,0 +1,163 @@
+"""The board games, beside pgx, OpenSpiel and PettingZoo."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import neuro_envs
+from neuro_envs.core.backend import backend_for, to_numpy
+from scripts.benchmarks.measure import Row, Work, finish, race
+
+TIC_TAC_TOE, BOXES = neuro_envs.resolve("tic-tac-toe"), neuro_envs.resolve("dots-and-boxes")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with torch
+RNG = np.random.default_rng(0)
+
+
+def random_legal(masks: Any) -> np.ndarray:
+    return (RNG.random(masks.shape, np.float32) + np.asarray(masks)).argmax(-1)
+
+
+def steps_for(count: int) -> int:
+    return int(np.clip(2**22 // count, 30, 600))
+
+
+def ours_many(env_id: str, count: int, device: str, **options: Any) -> Work:
+    """Replays a recording from a saved start. It counts the moves of both players."""
+    envs: Any = gym.make_vec(env_id, count, device=device, **options)
+    masks, actions, moves = to_numpy(envs.reset(seed=0)[1]["action_mask"]), [], 0
+    start = envs.batch.states + 0
+    for _ in range(steps_for(count)):
+        actions.append(backend_for(device).array(random_legal(masks)))
+        free, masks = masks.sum(1), to_numpy(envs.step(actions[-1])[4]["action_mask"])
+        if options["opponent"] is None:
+            moves += np.count_nonzero(free)
+        else:  # dots-and-boxes ends with every edge drawn
+            moves += (np.where(free > 0, free, masks.shape[1]) - masks.sum(1)).sum()
+
+    def work() -> int:
+        envs.batch.states[:] = start
+        for action in actions:
+            _results = envs.step(action)  # held during the next step, as in any real loop
+        finish(device)
+        return moves
+
+    return work
+
+
+def pgx_many(count: int, device: str) -> Work:
+    import jax
+    import pgx
+    from pgx.experimental import auto_reset
+
+    env = pgx.make("tic_tac_toe")
+    with jax.default_device(jax.devices("cpu" if device == "cpu" else "gpu")[0]):
+        step, keys = (
+            jax.jit(jax.vmap(auto_reset(env.step, env.init))),
+            jax.random.split(jax.random.PRNGKey(0), count),
+        )
+        start = state = jax.jit(jax.vmap(env.init))(keys)
+        actions = []
+        for _ in range(steps_for(count)):
+            actions.append(jax.numpy.asarray(random_legal(state.legal_action_mask), "int32"))
+            state = step(state, actions[-1], keys)
+
+    def work() -> int:
+        state = start
+        for action in actions:
+            state = step(state, action, keys)
+        jax.block_until_ready(state)
+        return len(actions) * count
+
+    return work
+
+
+def open_spiel_one(name: str) -> Work:
+    import pyspiel
+
+    game, games = pyspiel.load_game(name), []
+    for _ in range(50):
+        state = game.new_initial_state()
+        while not state.is_terminal():
+            state.apply_action(RNG.choice(state.legal_actions()))
+        games.append(state.history())
+
+    def work() -> int:
+        for moves in games:
+            state = game.new_initial_state()
+            for move in moves:
+                state.observation_tensor()
+                state.legal_actions_mask()
+                state.apply_action(move)
+        return sum(map(len, games))
+
+    return work
+
+
+def recorded_games() -> list[list[int]]:
+    env, games = gym.make(TIC_TAC_TOE, opponent=None), []
+    for _ in range(100):
+        mask, moves = env.reset()[1]["action_mask"], []
+        while mask.any():
+            moves.append(int(random_legal(mask)))
+            mask = env.step(moves[-1])[4]["action_mask"]
+        games.append(moves)
+    return games
+
+
+def gym_one(games: list[list[int]]) -> Work:
+    env = gym.make(TIC_TAC_TOE, opponent=None)
+
+    def work() -> int:
+        for moves in games:
+            env.reset()
+            for move in moves:
+                env.step(move)
+        return sum(map(len, games))
+
+    return work
+
+
+def aec_one(env: Any, games: list[list[int]]) -> Work:
+    def work() -> int:
+        for moves in games:
+            env.reset()
+            for move in moves:
+                env.last()
+                env.step(move)
+        return sum(map(len, games))
+
+    return work
+
+
+def environments(device: str) -> Iterator[Row]:
+    targets = {1024: 10, 65_536: 5} if device == "cpu" else {1024: 2, 65_536: 2, 2**20: 2}
+    for count, target in targets.items():
+        ours = ours_many(TIC_TAC_TOE, count, device, opponent=None)
+        yield race(f"Tic-tac-toe, {count:,} games", ours, "pgx", pgx_many(count, device), target)
+    count = 4096 if device == "cpu" else 65_536
+    plain, against = (ours_many(BOXES, count, device, rows=5, cols=5, opponent=who) for who in (None, "hard"))
+    if device == "cpu":
+        peer = open_spiel_one("dots_and_boxes(num_rows=5,num_cols=5)")
+        yield race(f"Dots-and-boxes 5x5, {count:,} games", plain, "OpenSpiel from Python", peer, 150)
+    what = f"Dots-and-boxes 5x5 against `hard`, {count:,} games"
+    yield race(what, against, "ours with no opponent", plain, 0.25 if device == "cpu" else None)
+    if device == "cpu":
+        from pettingzoo.classic.tictactoe import tictactoe
+
+        from neuro_envs.adapters import pettingzoo
+
+        games = recorded_games()
+        peer = aec_one(tictactoe.env(), games)
+        yield race("Tic-tac-toe, single environment", gym_one(games), "PettingZoo", peer, 10)
+        yield race(
+            "Tic-tac-toe, single environment", gym_one(games), "OpenSpiel", open_spiel_one("tic_tac_toe")
+        )
+        yield race(
+            "Tic-tac-toe, our PettingZoo adapter",
+            aec_one(pettingzoo.env(TIC_TAC_TOE), games),
+            "PettingZoo",
+            peer,
+        )
