@@ -1,0 +1,196 @@
+"""Our games as a native Stable-Baselines3 `VecEnv`."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import load_env_creator
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from neuro_envs.core.batch import MAX_GAMES, Batch, Report
+from neuro_envs.core.display import Display
+from neuro_envs.core.game import readable
+from neuro_envs.core.stepping import ILLEGAL, RESET, SUCCESS, TERMINATED, TRUNCATED
+from neuro_envs.errors import UsageError, whole
+from neuro_envs.registry import make_game, resolve
+
+Info = dict[str, Any]
+
+SHARED_ATTRIBUTES = ("action_space", "metadata", "observation_space", "render_mode", "spec")
+
+
+class GameVecEnv(VecEnv):
+    """`n_envs` games that play as a `DummyVecEnv` of the single environments does."""
+
+    def __init__(
+        self,
+        env_id: str,
+        n_envs: int,
+        *,
+        render_mode: str | None = None,
+        max_episode_steps: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.game = game = make_game(env_id, **options)
+        self.batch = Batch(game, whole("n_envs", n_envs, 1, MAX_GAMES), limit=max_episode_steps)
+        self.spec, self.render_mode = gym.spec(resolve(env_id)), render_mode
+        super().__init__(self.batch.count, game.observation_space(), game.action_space())
+        single: Any = load_env_creator(str(self.spec.entry_point))
+        self.metadata = dict(single.metadata)
+        self._display = Display(game, render_mode, single.metadata["render_fps"])
+        self._masks = np.ones((self.num_envs, game.rules.actions), np.int8)
+        self._actions: Any = None
+        self._started = False
+
+    def reset(self) -> np.ndarray:
+        if len(self._options) != self.num_envs:
+            raise UsageError(f"set_options takes one dict or a list of {self.num_envs}")
+        everyone = np.ones(self.num_envs, bool)
+        self.batch.prepare(self._seeds, None, everyone)
+        # `set_options` repeats one object when all get the same options, so those are read only once.
+        owners = np.array([id(options) for options in self._options])
+        for owner, options in {id(options): options for options in self._options if options}.items():
+            self.batch.prepare(None, options, owners == owner)
+        report = self.batch.run(RESET, everyone.astype(np.int64))
+        self._reset_seeds()
+        self._reset_options()
+        self._started, self.reset_infos = True, self._infos(report, slice(None), {})
+        return self._show(report)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        self._need_start()
+        report = self.batch.step(self._actions)
+        rewards, dones = report.rewards.astype(np.float32), report.flags[TERMINATED] | report.flags[TRUNCATED]
+        infos = self._infos(report, slice(None), {"TimeLimit.truncated": False})
+        ended = dones.nonzero()[0]
+        if len(ended):
+            indices = ended.tolist()
+            self._add_endings([infos[i] for i in indices], report, ended)
+            report = self.batch.restart()
+            for i, info in zip(indices, self._infos(report, ended, {}), strict=True):
+                self.reset_infos[i] = info
+        return self._show(report), rewards, dones, infos
+
+    def _infos(self, report: Report, rows: slice | np.ndarray, common: Info) -> list[Info]:
+        """One dict for each of `rows`. Most of a step goes here, and filling them key by key is fastest."""
+        rules = self.game.rules
+        infos = [common.copy() for _ in range(len(report.rewards[rows]))]
+        for (name, _), column in zip(rules.info_types, report.info, strict=True):
+            _fill(infos, name, column[rows].tolist())
+        if rules.masked:
+            _fill(infos, "action_mask", report.masks[rows])
+        return infos
+
+    def _add_endings(self, infos: list[Info], report: Report, ended: np.ndarray) -> None:
+        _fill(infos, "terminal_observation", report.observations[ended])
+        masked = self.game.rules.masked
+        flags = report.flags[:, ended].tolist()
+        for info, over, success, illegal in zip(
+            infos, flags[TERMINATED], flags[SUCCESS], flags[ILLEGAL], strict=True
+        ):
+            if over:
+                info["is_success"] = success
+                if masked:
+                    info["illegal_move"] = illegal
+            else:
+                info["TimeLimit.truncated"] = True
+
+    def _show(self, report: Report) -> np.ndarray:
+        """Make `report` the position that the caller acts on, and return its observations."""
+        if self.game.rules.masked:
+            self._masks[:] = report.masks
+        if self.render_mode == "human":
+            self._render()
+        return report.observations
+
+    def _need_start(self) -> None:
+        if not self._started:
+            raise gym.error.ResetNeeded("there are no games yet: call reset() first")
+
+    def _render(self, indices: VecEnvIndices = None) -> list[Any]:
+        self._need_start()
+        records = self.batch.records()[list(self._get_indices(indices))]
+        return list(self._display.render(map(readable, records)) or [None] * len(records))
+
+    def _action_masks(self, indices: VecEnvIndices = None) -> list[np.ndarray]:
+        return list(self._masks.copy() if indices is None else self._masks[list(self._get_indices(indices))])
+
+    def _method(self, name: str) -> Callable[..., list[Any]]:
+        methods = {"action_masks": self._action_masks, "render": self._render}
+        if name not in methods:
+            known = ", ".join([*SHARED_ATTRIBUTES, *methods])
+            raise AttributeError(f"the environments have no {name!r}, only {known}")
+        return methods[name]
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        """Call `action_masks` or `render`."""
+        return self._method(method_name)(*args, indices=indices, **kwargs)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        chosen = self._get_indices(indices)
+        if attr_name in SHARED_ATTRIBUTES:
+            return [getattr(self, attr_name) for _ in chosen]
+        method = self._method(attr_name)
+        return [partial(lambda i: method(i)[0], int(i)) for i in chosen]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise AttributeError(f"{attr_name!r} cannot be set: give options to make_vec_env or set_options")
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        if self.render_mode == "rgb_array":
+            return self._render()
+        warnings.warn(f"images need render_mode='rgb_array', not {self.render_mode!r}", stacklevel=2)
+        return [None] * self.num_envs
+
+    def close(self) -> None:
+        self._display.close()
+
+
+class GameMonitor(VecMonitor):
+    """A `VecMonitor` that visits only the ended episodes, and writes into the dicts that it is given."""
+
+    def __init__(self, venv: GameVecEnv) -> None:
+        super().__init__(venv)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        returns, lengths = self.episode_returns, self.episode_lengths
+        returns += rewards
+        lengths += 1
+        ended = dones.nonzero()[0]
+        if len(ended):
+            seconds = round(time.time() - self.t_start, 6)
+            for i, total, length in zip(ended.tolist(), returns[ended], lengths[ended], strict=True):
+                infos[i]["episode"] = {"r": total, "l": length, "t": seconds}
+            returns[ended] = lengths[ended] = 0
+            self.episode_count += len(ended)
+        return observations, rewards, dones, infos
+
+
+def _fill(infos: list[Info], key: str, values: Any) -> None:
+    for info, value in zip(infos, values, strict=False):  # strict would make NumPy raise at its array's end
+        info[key] = value
+
+
+def make_vec_env(env_id: str, n_envs: int, seed: int | None = None, **options: Any) -> VecMonitor:
+    """`n_envs` monitored games, for an id or short name and the options of `gym.make`.
+
+    With a `seed`, environment i plays as a single one seeded `seed + i`.
+    """
+    envs = GameMonitor(GameVecEnv(env_id, n_envs, **options))
+    if seed is not None:
+        envs.seed(whole("seed", seed, 0, 2**64 - 1))
+    return envs
