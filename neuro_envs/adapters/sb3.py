@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import gymnasium as gym
@@ -38,6 +39,7 @@ class GameVecEnv(VecEnv):
     ) -> None:
         self.game = game = make_game(env_id, **options)
         self.batch = Batch(game, whole("n_envs", n_envs, 1, MAX_GAMES), limit=max_episode_steps)
+        self._openings: dict[str, np.ndarray] = {}  # the info that each running episode began with
         self.spec, self.render_mode = gym.spec(resolve(env_id)), render_mode
         super().__init__(self.batch.count, game.observation_space(), game.action_space())
         single: Any = load_env_creator(str(self.spec.entry_point))
@@ -46,6 +48,16 @@ class GameVecEnv(VecEnv):
         self._masks = np.ones((self.num_envs, game.rules.actions), np.int8)
         self._actions: Any = None
         self._started = False
+
+    @property
+    def reset_infos(self) -> list[Info]:
+        """Built only when asked for, as little reads them and short games restart all the time."""
+        return self._infos(self._openings, {})
+
+    @reset_infos.setter
+    def reset_infos(self, infos: list[Info]) -> None:
+        """`VecEnv.__init__` assigns empty ones, which is what no openings give."""
+        self._openings = {}
 
     def reset(self) -> np.ndarray:
         if len(self._options) != self.num_envs:
@@ -59,7 +71,8 @@ class GameVecEnv(VecEnv):
         report = self.batch.run(RESET, everyone.astype(np.int64))
         self._reset_seeds()
         self._reset_options()
-        self._started, self.reset_infos = True, self._infos(report, slice(None), {})
+        self._openings = {key: column.copy() for key, column in self._columns(report).items()}
+        self._started = True
         return self._show(report)
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -69,30 +82,31 @@ class GameVecEnv(VecEnv):
         self._need_start()
         report = self.batch.step(self._actions)
         rewards, dones = report.rewards.astype(np.float32), report.flags[TERMINATED] | report.flags[TRUNCATED]
-        infos = self._infos(report, slice(None), {"TimeLimit.truncated": False})
+        infos = self._infos(self._columns(report), {"TimeLimit.truncated": False})
         ended = dones.nonzero()[0]
         if len(ended):
-            indices = ended.tolist()
-            self._add_endings([infos[i] for i in indices], report, ended)
+            self._add_endings([infos[i] for i in ended.tolist()], report, ended)
             report = self.batch.restart()
-            for i, info in zip(indices, self._infos(report, ended, {}), strict=True):
-                self.reset_infos[i] = info
+            for key, column in self._columns(report).items():
+                self._openings[key][ended] = column.take(ended, axis=0)
         return self._show(report), rewards, dones, infos
 
-    def _infos(self, report: Report, rows: slice | np.ndarray, common: Info) -> list[Info]:
-        """One dict for each of `rows`. Most of a step goes here, and filling them key by key is fastest."""
+    def _columns(self, report: Report) -> dict[str, np.ndarray]:
         rules = self.game.rules
-        infos = [common.copy() for _ in range(len(report.rewards[rows]))]
-        for (name, _), column in zip(rules.info_types, report.info, strict=True):
-            _fill(infos, name, column[rows].tolist())
-        if rules.masked:
-            _fill(infos, "action_mask", report.masks[rows])
+        columns = {name: column for (name, _), column in zip(rules.info_types, report.info, strict=True)}
+        return columns | {"action_mask": report.masks} if rules.masked else columns
+
+    def _infos(self, columns: dict[str, np.ndarray], common: Info) -> list[Info]:
+        """One dict for each game. Most of a step goes here, and filling them key by key is fastest."""
+        infos = list(map(dict.copy, repeat(common, self.num_envs)))
+        for key, column in columns.items():
+            _fill(infos, key, column.tolist() if column.ndim == 1 else column.copy())
         return infos
 
     def _add_endings(self, infos: list[Info], report: Report, ended: np.ndarray) -> None:
-        _fill(infos, "terminal_observation", report.observations[ended])
+        _fill(infos, "terminal_observation", report.observations.take(ended, axis=0))
         masked = self.game.rules.masked
-        flags = report.flags[:, ended].tolist()
+        flags = report.flags.take(ended, axis=1).tolist()
         for info, over, success, illegal in zip(
             infos, flags[TERMINATED], flags[SUCCESS], flags[ILLEGAL], strict=True
         ):
@@ -173,7 +187,9 @@ class GameMonitor(VecMonitor):
         ended = dones.nonzero()[0]
         if len(ended):
             seconds = round(time.time() - self.t_start, 6)
-            for i, total, length in zip(ended.tolist(), returns[ended], lengths[ended], strict=True):
+            for i, total, length in zip(
+                ended.tolist(), returns[ended].tolist(), lengths[ended].tolist(), strict=True
+            ):
                 infos[i]["episode"] = {"r": total, "l": length, "t": seconds}
             returns[ended] = lengths[ended] = 0
             self.episode_count += len(ended)
