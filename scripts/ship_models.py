@@ -14,6 +14,13 @@ RECIPES = {
     "jump-runner-2": "jump-runner-2 --device cpu",
     "jump-runner-3": "jump-runner-3 --device cpu",
     "jump-runner-4": "jump-runner-4 --device cpu",
+    "tic-tac-toe": "tic-tac-toe --device cpu --set goal_success=0.955 --time-limit 20",
+    "jump-runner-1-ppo": "jump-runner-1 --algo ppo",
+    "jump-runner-2-ppo": "jump-runner-2 --algo ppo",
+    "jump-runner-3-ppo": "jump-runner-3 --algo ppo",
+    "jump-runner-4-ppo": "jump-runner-4 --algo ppo",
+    "tic-tac-toe-ppo": "tic-tac-toe --algo ppo --time-limit 30",
+    "dots-and-boxes-ppo": "dots-and-boxes --algo ppo --time-limit 90",
 }
 
 if __name__ == "__main__":

@@ -35,8 +35,7 @@ VARIANTS = [(env_id, {}) for env_id in IDS] + [
 
 def over(variants):
     names = [
-        "-".join([neuro_envs.SHORT_NAMES[env_id], *map(str, options.values())])[:50]
-        for env_id, options in variants
+        "-".join([neuro_envs.SHORT_NAMES[env_id], *map(str, options.values())])[:50] for env_id, options in variants
     ]
     return pytest.mark.parametrize(("env_id", "options"), variants, ids=names)
 

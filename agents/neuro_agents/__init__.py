@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from neuro_agents.agent import Agent
+    from neuro_agents.comparison.contest import compare
     from neuro_agents.evaluation import evaluate
     from neuro_agents.storage import load, save
     from neuro_agents.training.api import evolve, train
 
-__all__ = ["Agent", "evaluate", "evolve", "load", "save", "train"]
+__all__ = ["Agent", "compare", "evaluate", "evolve", "load", "save", "train"]
 
 _HOMES = {
     "Agent": "agent",
+    "compare": "comparison.contest",
     "evaluate": "evaluation",
     "evolve": "training.api",
     "load": "storage",

@@ -21,16 +21,12 @@ class Agent:
     `about` says how it was made. An agent can be called like `act`, so it can be an environment's opponent.
     """
 
-    def __init__(
-        self, task: Task, policy: Policy, weights: Array, about: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, task: Task, policy: Policy, weights: Array, about: Mapping[str, Any] | None = None) -> None:
         policy.check_fits(task)
         self.task, self.policy, self.about = task, policy, dict(about or {})
         self.weights = CPU.array(weights, np.float32).copy()
         if self.weights.shape != (policy.size,):
-            raise UsageError(
-                f"the policy has {policy.size} weights, not an array of shape {self.weights.shape}"
-            )
+            raise UsageError(f"the policy has {policy.size} weights, not an array of shape {self.weights.shape}")
         if not np.isfinite(self.weights).all():
             raise UsageError("some weights are NaN or infinite")
         self.weights.flags.writeable = False  # the players hold copies
@@ -75,9 +71,7 @@ class Agent:
             masks = backend.array(action_mask, np.int8)
             masks = masks[None] if single else masks
             if masks.ndim != 2 or len(masks) != len(observations):
-                raise UsageError(
-                    f"action_mask has shape {tuple(masks.shape)}, for {len(observations)} observation(s)"
-                )
+                raise UsageError(f"action_mask has shape {tuple(masks.shape)}, for {len(observations)} observation(s)")
         elif self.task.game and self.task.game.rules.observation.legal:
             masks = self.task.game.rules.observation.legal(observations)
         if backend not in self._players:

@@ -46,9 +46,7 @@ class OurGames:
 
     def _moment(self, report: Report) -> Moment:
         masks = report.masks if self._masked else None
-        return Moment(
-            report.observations, masks, report.rewards, report.flags[TERMINATED], report.flags[SUCCESS]
-        )
+        return Moment(report.observations, masks, report.rewards, report.flags[TERMINATED], report.flags[SUCCESS])
 
 
 class NativeVector:
@@ -67,9 +65,7 @@ class NativeVector:
         observations, rewards, terminated, truncated, info = self._envs.step(actions)
         self.tells_success |= "is_success" in info
         successes = info.get("is_success", self._nothing) != 0
-        return Moment(
-            np.asarray(observations), info.get("action_mask"), rewards, terminated | truncated, successes
-        )
+        return Moment(np.asarray(observations), info.get("action_mask"), rewards, terminated | truncated, successes)
 
 
 class SingleEnvironments:
@@ -82,9 +78,7 @@ class SingleEnvironments:
     def reset(self, seeds: list[int]) -> Moment:
         starts = [env.reset(seed=seed) for env, seed in zip(self._envs, seeds, strict=True)]
         observations, count = np.stack([self._task.encode(obs) for obs, _ in starts]), len(starts)
-        masks = (
-            np.stack([info["action_mask"] for _, info in starts]) if "action_mask" in starts[0][1] else None
-        )
+        masks = np.stack([info["action_mask"] for _, info in starts]) if "action_mask" in starts[0][1] else None
         self._now = Moment(observations, masks, np.zeros(count), np.zeros(count, bool), np.zeros(count, bool))
         return self._now
 

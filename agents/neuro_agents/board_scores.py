@@ -26,9 +26,7 @@ class Seat:
 
     @classmethod
     def of(cls, agent: Agent, seat: str, returns: np.ndarray) -> "Seat":
-        wins, draws, losses = (
-            Share.of((np.sign(returns) == sign).sum(), len(returns)) for sign in (1, 0, -1)
-        )
+        wins, draws, losses = (Share.of((np.sign(returns) == sign).sum(), len(returns)) for sign in (1, 0, -1))
         losable = losable_games(agent, seat) if agent.task.outputs <= WALKABLE_ACTIONS else None
         return cls(len(returns), wins, draws, losses, losable)
 
@@ -48,9 +46,7 @@ class BoardScores:
             if seat.losable_games is not None:
                 lines += [f"    {seat.losable_games:,} games can be lost, over every possible reply"]
         if self.optimal_moves:
-            lines += [
-                f"  optimal      {self.optimal_moves} of {self.judged_moves:,} moves in the solver's reach"
-            ]
+            lines += [f"  optimal      {self.optimal_moves} of {self.judged_moves:,} moves in the solver's reach"]
         return lines
 
 
@@ -101,9 +97,7 @@ def judge_moves(agent: Agent, episodes: int, seed: int) -> tuple[int, int]:
         try:  # backwards, as what comes before a position out of reach is out of reach too
             for records, actions in reversed(history):
                 if not records[i]["over"]:
-                    verdicts.append(
-                        actions[i] in game.oracle(readable(records[i]), JUDGING_EFFORT).best_moves
-                    )
+                    verdicts.append(actions[i] in game.oracle(readable(records[i]), JUDGING_EFFORT).best_moves)
         except OutOfReachError:
             continue
     return sum(verdicts), len(verdicts)
@@ -114,8 +108,6 @@ def board_scores(agent: Agent, returns: np.ndarray, seed: int) -> BoardScores:
     optimal, judged = judge_moves(agent, len(returns), seed)
     taken = seats_taken(agent, len(returns), seed)
     opponent = agent.env_kwargs.get("opponent", "random")
-    seats = {
-        name: Seat.of(agent, name, returns[taken == seat]) for name, seat in SEATS.items() if seat in taken
-    }
+    seats = {name: Seat.of(agent, name, returns[taken == seat]) for name, seat in SEATS.items() if seat in taken}
     name = opponent if isinstance(opponent, str) else "the given player"
     return BoardScores(name, seats, judged, Share.of(optimal, judged) if judged else None)

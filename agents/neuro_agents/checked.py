@@ -15,10 +15,10 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def checked(cls: type[T]) -> type[T]:
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
-    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
+    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)  # type: ignore[return-value]
 
 
-_adapter = cache(pydantic.TypeAdapter)
+_adapter: Any = cache(pydantic.TypeAdapter)
 
 
 def parse(kind: type[T], values: Any, what: str) -> T:

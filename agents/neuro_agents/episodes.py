@@ -25,9 +25,7 @@ class Playground:
     def __init__(self, task: Task, policy: Policy, device: Any = "cpu") -> None:
         policy.check_fits(task)
         if task.game and task.game.two_players and task.env_kwargs.get("opponent", "") is None:
-            raise UsageError(
-                "with opponent=None the agent would move for both sides, and its return means nothing"
-            )
+            raise UsageError("with opponent=None the agent would move for both sides, and its return means nothing")
         self.task, self.policy = task, policy
         self.backend = backend_for(device)
         self.tells_success = task.game is not None  # foreign environments may, once they have been played
@@ -53,9 +51,7 @@ class Playground:
             for column in range(0, episodes, columns):
                 seeds = list(range(seed + column, seed + min(column + columns, episodes))) * len(networks)
                 for whole, part in zip(results, self._step_through(player, seeds), strict=True):
-                    whole[row : row + rows, column : column + columns] = backend.array(part).reshape(
-                        len(networks), -1
-                    )
+                    whole[row : row + rows, column : column + columns] = backend.array(part).reshape(len(networks), -1)
         return results
 
     def warm_up(self) -> None:

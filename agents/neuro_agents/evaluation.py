@@ -35,11 +35,7 @@ class Evaluation:
             lines.append(f"  success      {Share(self.success_rate, self.success_interval)}")
         interval = " ({:.3f} to {:.3f})".format(*self.return_interval) if self.return_interval else ""
         return "\n".join(
-            [
-                *lines,
-                f"  mean return  {self.mean_return:.3f}{interval}",
-                *(self.board.lines() if self.board else ()),
-            ]
+            [*lines, f"  mean return  {self.mean_return:.3f}{interval}", *(self.board.lines() if self.board else ())]
         )
 
 

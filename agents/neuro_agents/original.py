@@ -27,9 +27,7 @@ def read(path: Path, env: str | None, env_kwargs: dict[str, Any]) -> Agent:
     tensors = {ours: _matrix(path, saved, theirs).T for theirs, ours in TENSORS.items()}
     hidden, inputs = tensors["0.weight"].shape
     if inputs != INPUTS:
-        raise UsageError(
-            f"{path} has {inputs} inputs, not {INPUTS}: it is from another version of the original game"
-        )
+        raise UsageError(f"{path} has {inputs} inputs, not {INPUTS}: it is from another version of the original game")
     if tensors["2.weight"].shape != (OUTPUTS, hidden):
         raise UsageError(f"{path}: output_weights must be {hidden} rows of {OUTPUTS} numbers")
     if env is None:
@@ -46,11 +44,7 @@ def _matrix(path: Path, saved: Any, name: str) -> np.ndarray:
         matrix = np.array(saved[name])
     except ValueError:
         raise problem from None
-    if (
-        matrix.ndim != 2
-        or matrix.dtype.kind not in "fi"
-        or not (abs(matrix) <= np.finfo(np.float32).max).all()
-    ):
+    if matrix.ndim != 2 or matrix.dtype.kind not in "fi" or not (abs(matrix) <= np.finfo(np.float32).max).all():
         raise problem
     return matrix.astype(np.float32)
 
@@ -59,6 +53,4 @@ def write(agent: Agent, path: PathLike, overwrite: bool) -> None:
     if agent.policy.describe() != policy().describe() or agent.env_kwargs.get("observation") != "classic":
         raise UsageError("only the original's 8-40-2 networks, as --algo classic trains them, fit its JSON")
     tensors = agent.policy.split(agent.weights)
-    write_json(
-        path, {theirs: tensors[ours].T.tolist() for theirs, ours in TENSORS.items()}, overwrite=overwrite
-    )
+    write_json(path, {theirs: tensors[ours].T.tolist() for theirs, ours in TENSORS.items()}, overwrite=overwrite)

@@ -23,9 +23,7 @@ def positions(agent: Agent, env: gym.Env[Any, Any], seed: int, episode: int = 0)
     ended = False
     while not ended:
         yield observation, info
-        observation, _, terminated, truncated, info = env.step(
-            agent.act(observation, info.get("action_mask"))
-        )
+        observation, _, terminated, truncated, info = env.step(agent.act(observation, info.get("action_mask")))
         ended = terminated or truncated
     yield observation, info
 
@@ -57,6 +55,4 @@ def write_gif(agent: Agent, path: PathLike, seed: int = 0, *, overwrite: bool = 
         palette = sheet.quantize(128, Image.Quantize.MAXCOVERAGE)
         first, *rest = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
         durations = [1000 * every / rate] * len(rest) + [LAST_FRAME_MS]
-        first.save(
-            temporary, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False
-        )
+        first.save(temporary, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)

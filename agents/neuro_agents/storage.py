@@ -41,20 +41,13 @@ def save(agent: Agent, path: PathLike, *, overwrite: bool = False) -> None:
     if Path(path).suffix.lower() == ".json":
         return original.write(agent, path, overwrite)
     header = Header(
-        architecture=agent.policy.describe(),
-        env_id=agent.env_id,
-        env_kwargs=plain(agent.env_kwargs),
-        about=agent.about,
+        architecture=agent.policy.describe(), env_id=agent.env_id, env_kwargs=plain(agent.env_kwargs), about=agent.about
     )
     tensor_file.write(path, agent.policy.tensors(agent.weights), asdict(header), overwrite)
 
 
 def load(
-    model: PathLike,
-    *,
-    module: Any = None,
-    env: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
+    model: PathLike, *, module: Any = None, env: str | None = None, env_kwargs: Mapping[str, Any] | None = None
 ) -> Agent:
     """Load a run's folder, a model file, the original game's JSON, or a shipped model by name.
 
@@ -68,14 +61,10 @@ def load(
     header = parse(Header, values, f"{path} is not a model")
     try:
         policy = policy_from(header.architecture, module)
-        if any(
-            tensor.dtype.kind not in "fiub" or not np.isfinite(tensor).all() for tensor in tensors.values()
-        ):
+        if any(tensor.dtype.kind not in "fiub" or not np.isfinite(tensor).all() for tensor in tensors.values()):
             raise UsageError("some weights are not finite real numbers")
         weights = policy.adopt(tensors)
-        return Agent(
-            Task(env or header.env_id, header.env_kwargs | env_kwargs), policy, weights, header.about
-        )
+        return Agent(Task(env or header.env_id, header.env_kwargs | env_kwargs), policy, weights, header.about)
     except UsageError as error:
         raise UsageError(f"cannot load {model}: {error}") from None
 

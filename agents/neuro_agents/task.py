@@ -30,10 +30,7 @@ class Task:
         self.action_space: spaces.Space[Any]
         if self.env_id in neuro_envs.SHORT_NAMES:
             self.game = neuro_envs.make_game(self.env_id, **self.env_kwargs)
-            self.observation_space, self.action_space = (
-                self.game.observation_space(),
-                self.game.action_space(),
-            )
+            self.observation_space, self.action_space = (self.game.observation_space(), self.game.action_space())
             self.render_modes = RENDER_MODES
         else:
             with self.make() as probe:
@@ -46,9 +43,7 @@ class Task:
         self.discrete = isinstance(self.action_space, spaces.Discrete)
         self.outputs = spaces.flatdim(self.action_space)
         self.is_box = isinstance(self.observation_space, spaces.Box)
-        self.shape = (self.is_box and self.observation_space.shape) or (
-            spaces.flatdim(self.observation_space),
-        )
+        self.shape = (self.is_box and self.observation_space.shape) or (spaces.flatdim(self.observation_space),)
 
     def but(self, env: str | None = None, /, **env_kwargs: Any) -> "Task":
         """This task on another environment, or with other options."""
@@ -61,7 +56,7 @@ class Task:
             raise UsageError(f"cannot make {self.env_id}: {error}") from error
 
     @cached_property
-    def limit(self) -> dict[str, int]:
+    def limit(self) -> dict[str, Any]:
         """The keyword that makes sure that episodes end."""
         ends = self.game is not None or gym.spec(self.env_id).max_episode_steps
         return {} if ends else {"max_episode_steps": STEP_LIMIT}

@@ -17,9 +17,7 @@ KEY = "neuro_envs"
 MAX_BYTES = 2**32
 
 
-def write(
-    path: PathLike, tensors: Mapping[str, np.ndarray], header: Mapping[str, Any], overwrite: bool = True
-) -> None:
+def write(path: PathLike, tensors: Mapping[str, np.ndarray], header: Mapping[str, Any], overwrite: bool = True) -> None:
     contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     data = safetensors.numpy.save(contiguous, {KEY: json.dumps({"format": FORMAT, **header})})
     with replacing(path, overwrite=overwrite) as temporary:
@@ -43,6 +41,4 @@ def read(path: Path, kind: str, max_bytes: int = MAX_BYTES) -> tuple[dict[str, n
 
 def check_format(path: Path, version: Any) -> None:
     if version != FORMAT:
-        raise UsageError(
-            f"{path} has format {version!r}, and this version of neuro-envs reads format {FORMAT}"
-        )
+        raise UsageError(f"{path} has format {version!r}, and this version of neuro-envs reads format {FORMAT}")

@@ -1,6 +1,6 @@
 """The board games as PettingZoo AEC environments."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -28,12 +28,10 @@ class BoardEnv(AECEnv):
         self.render_mode = self._game.render_mode
         self.metadata = self._game.metadata | {"name": resolve(env_id), "is_parallelizable": False}
         self.possible_agents = ["player_0", "player_1"]
-        rules = self._game.game
-        self.action_spaces = {agent: rules.action_space() for agent in self.possible_agents}
+        game = cast(Any, self._game).game
+        self.action_spaces = {agent: game.action_space() for agent in self.possible_agents}
         self.observation_spaces = {
-            agent: spaces.Dict(
-                observation=rules.observation_space(), action_mask=spaces.Box(0, 1, (space.n,), np.int8)
-            )
+            agent: spaces.Dict(observation=game.observation_space(), action_mask=spaces.Box(0, 1, (space.n,), np.int8))
             for agent, space in self.action_spaces.items()
         }
 

@@ -13,17 +13,7 @@ from neuro_envs.core.backend import Backend, backend_for, to_numpy
 from neuro_envs.core.compiler import Array, Compiled
 from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.rng import mix
-from neuro_envs.core.stepping import (
-    FLAGS,
-    LOOK,
-    NO_LIMIT,
-    PLAY,
-    REPLY,
-    RESET,
-    RESTART,
-    advice_kernel,
-    step_kernel,
-)
+from neuro_envs.core.stepping import FLAGS, LOOK, NO_LIMIT, PLAY, REPLY, RESET, RESTART, advice_kernel, step_kernel
 from neuro_envs.errors import UsageError, one_of, whole
 
 MAX_GAMES = 2**26
@@ -58,7 +48,7 @@ class View:
 def _any_outside(values: np.ndarray, stop: int) -> bool:
     outside = False
     for i in range(len(values)):
-        outside |= np.uint64(values[i]) >= np.uint64(stop)
+        outside |= (values[i] < 0) | (values[i] >= stop)
     return outside
 
 
@@ -81,6 +71,14 @@ class Batch:
         self._view = View(game.rules, self.count, backend)
         self._rival_view = View(game.rival.rules, self.count, backend) if game.rival else self._view
         self._seed(self._streams_for(secrets.randbits(64)), slice(None))
+
+    def deal(self, games: Sequence[Any]) -> None:
+        """Before a reset, share the states out evenly among variants of the game, such as its opponents."""
+        for k, game in enumerate(games):
+            if game.rules != self.game.rules or game.rival != self.game.rival:
+                raise UsageError("games in one batch need the same observation, and built-in opponents")
+            self.states[k :: len(games)] = self.backend.array(as_words(game.template))
+        self.table = self.backend.array(max((game.table for game in games), key=len))
 
     def field(self, name: str) -> Array:
         """One header field of every state, as a writable view. 64-bit fields come as int64."""
@@ -131,9 +129,7 @@ class Batch:
         actions = self._as_actions(actions, self.count)
         choices = self.game.rules.actions
         if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
-            self._refuse_bad(
-                actions, self.look().masks if self.game.strict else None, ~self.ended(), "action"
-            )
+            self._refuse_bad(actions, self.look().masks if self.game.strict else None, ~self.ended(), "action")
         return self.run(order, actions)
 
     def advice(self, player: str) -> Array:

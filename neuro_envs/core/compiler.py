@@ -22,6 +22,10 @@ State = Any
 Array = Any
 """A NumPy array, a torch tensor on the GPU, or compiled code's view of either."""
 
+# Casts for rules, whose results compiled code treats like any other int.
+int32: Any = np.int32
+int64: Any = np.int64
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 RULES: set[Callable[..., Any]] = set()
@@ -69,7 +73,7 @@ def rule(function: F) -> F:
 @rule
 def pick(condition: bool, then: int, otherwise: int) -> int:
     """`then if condition else otherwise` for integers, with no branch for the processor to mispredict."""
-    return otherwise + ((then - otherwise) & -np.int64(condition))
+    return otherwise + ((then - otherwise) & -int64(condition))
 
 
 def fingerprint(value: Any) -> str:
@@ -155,10 +159,8 @@ class Compiled:
 
     def _compile_and_call(self, *args: Any) -> Any:
         function, signature = self._function, tuple(numba.typeof(arg) for arg in args)
-        checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-        function.__qualname__ = (
-            f"{function.__name__}_{fingerprint((function, signature, checks_bounds, CPU_OPTIONS))}"
-        )
+        checks_bounds = numba.config.BOUNDSCHECK
+        function.__qualname__ = f"{function.__name__}_{fingerprint((function, signature, checks_bounds, CPU_OPTIONS))}"
         dispatcher: Any = numba.njit(nogil=True, **CPU_OPTIONS)(function)
         with suppress(RuntimeError):  # no folder is writable: compile in every process
             dispatcher._cache = _FingerprintCache(function)

@@ -10,8 +10,8 @@ import numba
 import numpy as np
 
 from neuro_envs.core import lanes
-from neuro_envs.core.backend import Dialect, Kernel, to_numpy
-from neuro_envs.core.compiler import CPU_OPTIONS, Array, Compiled, RuleCompiler, fingerprint
+from neuro_envs.core.backend import Backend, Dialect, Kernel, to_numpy
+from neuro_envs.core.compiler import CPU_OPTIONS, Array, Compiled, RuleCompiler, State, fingerprint, rule
 from neuro_envs.core.team import TEAM, THREADS, share_out
 from neuro_envs.core.views import row_of, stack_array, state_view
 
@@ -46,7 +46,7 @@ class CpuKernel:
         self._seconds_each = 0.0
         self._finished = 0.0
         # Helpers cannot raise, so they sit out when Numba checks bounds.
-        self._threads = 1 if numba.config.BOUNDSCHECK else THREADS  # type: ignore[attr-defined]
+        self._threads = 1 if numba.config.BOUNDSCHECK else THREADS
 
     def __call__(self, count: int, *args: Any) -> None:
         if not self._seconds_each:
@@ -80,7 +80,7 @@ class Recycler:
 
     def __init__(self, shape: tuple[int, ...], dtype: type) -> None:
         self._shape, self._dtype = shape, dtype
-        self._arrays = [np.empty(shape, dtype)]
+        self._arrays: list[np.ndarray] = [np.empty(shape, dtype)]
         for array in self._arrays:
             self._unused = sys.getrefcount(array)  # measured as below, since interpreters differ
 
@@ -92,12 +92,17 @@ class Recycler:
         return self._arrays[0]
 
 
-class CpuBackend:
+def _row_filler(write: Callable[[State, Array], None], width: int, dtype: type) -> Callable[..., None]:
+    return rule(lambda s, matrix, i, count: write(s, row_of(matrix, i, width)))
+
+
+class CpuBackend(Backend):
     device = "cpu"
     on_host = True
     dialect = Dialect(
         scratch=stack_array,
         row=row_of,
+        row_filler=_row_filler,
         state_view=state_view,
         lanes=(16, 32, 48, 64),  # several registers at once hide the latency of a multiply-add
         load=lanes.load,
@@ -107,7 +112,8 @@ class CpuBackend:
         copies_state=False,
     )
     reward_type: type = np.float64
-    empty, zeros = staticmethod(np.empty), staticmethod(np.zeros)
+    empty: Any = staticmethod(np.empty)
+    zeros: Any = staticmethod(np.zeros)
 
     def kernel(self, body: Callable[[int, Any], None]) -> Kernel:
         return CpuKernel(body)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuro_envs.core.backend import Dialect, Kernel
-from neuro_envs.core.compiler import RULES, Array, State, may_hold_rules, names_in, rule
+from neuro_envs.core.backend import Backend, Dialect, Kernel
+from neuro_envs.core.compiler import RULES, Array, State, int64, may_hold_rules, names_in, rule
 from neuro_envs.errors import import_extra
 
 mlir: Any = import_extra("numba_cuda_mlir", "cuda")
@@ -23,7 +23,8 @@ compiler: Any = import_extra("numba_cuda_mlir.compiler", "cuda")
 extending: Any = import_extra("numba_cuda_mlir.extending", "cuda")
 driver: Any = import_extra("cuda.bindings.driver", "cuda")
 
-BLOCK = 128
+BLOCK = 32  # one warp, so that a long episode holds up no more than it must
+SHARED_ROW_BYTES = 640
 TORCH_TYPES: dict[Any, torch.dtype] = {
     np.bool_: torch.bool,
     np.int8: torch.int8,
@@ -39,6 +40,25 @@ TORCH_TYPES: dict[Any, torch.dtype] = {
 @rule
 def _row(matrix: Array, index: int, width: int) -> Array:
     return cuda.carray(matrix, (index + 1, width))[index]
+
+
+def _row_filler(write: Callable[[State, Array], None], width: int, dtype: type) -> Callable[..., None]:
+    """A warp writes its rows to shared memory, then copies them out together: scattered stores are far slower."""
+    if not 0 < width * np.dtype(dtype).itemsize <= SHARED_ROW_BYTES:
+        return rule(lambda s, matrix, i, count: write(s, _row(matrix, i, width)))
+    size = BLOCK * width
+
+    @rule
+    def fill(s: State, matrix: Array, i: int, count: int) -> None:
+        rows, lane = cuda.shared.array(size, dtype), int64(cuda.threadIdx.x)
+        first = i - lane
+        lanes = min(count - first, BLOCK)
+        write(s, rows[lane * width : (lane + 1) * width])
+        cuda.syncwarp((1 << lanes) - 1)
+        for k in range(width):
+            matrix[first * width + k * lanes + lane] = rows[k * lanes + lane]
+
+    return fill
 
 
 def _state_view(dtype: np.dtype) -> Callable[[Array], State]:
@@ -62,6 +82,7 @@ extending.typing_registry.register_global(cuda.local.array, mlir.types.Function(
 DIALECT = Dialect(
     scratch=cuda.local.array,
     row=_row,
+    row_filler=_row_filler,
     state_view=_state_view,
     lanes=(1,),  # a GPU's lanes are its threads
     load=_load,
@@ -84,9 +105,7 @@ def _on_device(function: FunctionType) -> Any:
     def translated(value: Any) -> Any:
         if may_hold_rules(value):
             module = ModuleType(value.__name__)
-            vars(module).update(
-                {name: translated(item) for name, item in vars(value).items() if name in names}
-            )
+            vars(module).update({name: translated(item) for name, item in vars(value).items() if name in names})
             return module
         return _on_device(value) if isinstance(value, FunctionType) and value in RULES else value
 
@@ -94,7 +113,9 @@ def _on_device(function: FunctionType) -> Any:
     cells = tuple(CellType(translated(cell.cell_contents)) for cell in function.__closure__ or ())
     copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
     copy.__qualname__ = f"{function.__name__.strip('<>')}_{id(function)}"  # closures share their names
-    return cuda.jit(device=True)(copy)
+    # Shared memory can be declared only in the kernel itself, or in what is inlined into it.
+    inlined = {"inline": "always"} if "shared" in names or function.__name__ == "body" else {}
+    return cuda.jit(device=True, **inlined)(copy)
 
 
 def compile_kernel(body: Callable[[int, Any], None], args: tuple[Any, ...]) -> bytes:
@@ -102,7 +123,7 @@ def compile_kernel(body: Callable[[int, Any], None], args: tuple[Any, ...]) -> b
     run = _on_device(body)
 
     def kernel(count: int, args: Any) -> None:
-        i = np.int64(cuda.blockIdx.x) * BLOCK + cuda.threadIdx.x
+        i = int64(cuda.blockIdx.x) * BLOCK + cuda.threadIdx.x
         if i < count:
             run(i, args)
 
@@ -161,14 +182,12 @@ class CudaKernel:
             stream = torch._C._cuda_getCurrentRawStream(self._index)
             grid = -(-count // BLOCK)
             driver.cuCtxPushCurrent(self._context)
-            result = driver.cuLaunchKernel(
-                self._function, grid, 1, 1, BLOCK, 1, 1, 0, stream, self._parameters, 0
-            )
+            result = driver.cuLaunchKernel(self._function, grid, 1, 1, BLOCK, 1, 1, 0, stream, self._parameters, 0)
             driver.cuCtxPopCurrent()
         _checked(result)
 
 
-class CudaBackend:
+class CudaBackend(Backend):
     on_host = False
     dialect = DIALECT
     reward_type: type = np.float32

@@ -33,14 +33,10 @@ class Sketch:
         self._draw.ellipse((x - r, y - r, x + r - 1, y + r - 1), colour)
 
     def box(self, corners: tuple[float, float, float, float], colour: Any, rounding: float = 0) -> None:
-        self._draw.rounded_rectangle(
-            [OVERSAMPLING * value for value in corners], OVERSAMPLING * rounding, colour
-        )
+        self._draw.rounded_rectangle([OVERSAMPLING * value for value in corners], OVERSAMPLING * rounding, colour)
 
     def line(self, start: Point, end: Point, width: float, colour: Any) -> None:
-        self._draw.line(
-            [OVERSAMPLING * value for value in (*start, *end)], colour, round(OVERSAMPLING * width)
-        )
+        self._draw.line([OVERSAMPLING * value for value in (*start, *end)], colour, round(OVERSAMPLING * width))
         for point in (start, end):
             self.disc(point, width / 2, colour)
 

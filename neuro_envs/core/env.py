@@ -36,7 +36,7 @@ def _compiled_step(rules: Rules) -> Compiled:
     return Compiled(step)
 
 
-class GameEnv(gym.Env[np.ndarray, int]):
+class GameEnv(gym.Env[np.ndarray, Any]):
     """One game. A subclass sets `make_game`, whose keywords are the environment's options."""
 
     make_game: ClassVar[Callable[..., Game]]
@@ -63,7 +63,7 @@ class GameEnv(gym.Env[np.ndarray, int]):
         self._batch = Batch(self.game, 1)
         rules = self.game.rules
         self._step = _compiled_step(rules)
-        self._observation = np.empty(rules.observation.shape, rules.observation.dtype)
+        self._observation: np.ndarray = np.empty(rules.observation.shape, rules.observation.dtype)
         self._flat_observation = self._observation.reshape(-1)
         self._mask = np.ones(rules.actions, np.int8)
         self._actions, self._masked = rules.actions, rules.masked

@@ -67,7 +67,8 @@ def layout(network: Network, dialect: Dialect) -> tuple[Layer, ...]:
     layers: list[Layer] = []
     start, fewest = 0, min(dialect.lanes)
     for inputs, outputs in pairwise(network.sizes):
-        if 0 < len(layers) == len(network.sizes) - 2 and 2 * outputs < fewest:
+        # Adding up a vector's lanes costs about as much as eight more inputs would.
+        if 0 < len(layers) == len(network.sizes) - 2 and outputs < min(fewest, max(fewest // 2, inputs // 8)):
             layers.append(Layer(start, layers[-1].outputs, outputs, fewest, narrow=True))
         else:
             padded = -(-outputs // fewest) * fewest
@@ -89,7 +90,7 @@ def _sources(network: Network, backend: Backend) -> tuple[Array, Array]:
         weights = first + np.arange(rows * columns).reshape(rows, columns)
         biases = first + weights.size + np.arange(rows) if network.bias else -1
         first += weights.size + rows * network.bias
-        block = np.full((layer.outputs, layer.size // layer.outputs), -1)
+        block: np.ndarray = np.full((layer.outputs, layer.size // layer.outputs), -1)
         if layer.narrow:
             block[:, :columns], block[:, layer.inputs] = weights, biases
         else:

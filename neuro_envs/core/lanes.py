@@ -31,9 +31,7 @@ class _LanesModel(models.PrimitiveModel):
 def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if context.enable_boundscheck:
-        cgutils.do_boundscheck(
-            context, builder, builder.add(args[1], args[1].type(lanes.count - 1)), array.nitems
-        )
+        cgutils.do_boundscheck(context, builder, builder.add(args[1], args[1].type(lanes.count - 1)), array.nitems)
     return builder.bitcast(builder.gep(array.data, [args[1]]), lanes.vector.as_pointer())
 
 
@@ -65,9 +63,7 @@ def total(typing_context: Any, lanes: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), lanes.vector])
-        reduce = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.vector.reduce.fadd.v{lanes.count}f32"
-        )
+        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{lanes.count}f32")
         return builder.call(reduce, [ir.FloatType()(0), args[0]], fastmath=REORDER)
 
     return types.float32(lanes), build

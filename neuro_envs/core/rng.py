@@ -5,7 +5,7 @@ The generator is SplitMix64 (Steele, Lea and Flood, 2014).
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.compiler import Array, State, int64, rule
 
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
@@ -29,4 +29,4 @@ def open_episode(s: State) -> None:
 def below(s: State, n: int) -> int:
     """A uniform whole number in [0, n)."""
     s.rng += GOLDEN_GAMMA
-    return (np.int64(mix(s.rng) >> np.uint64(32)) * n) >> 32
+    return (int64(mix(s.rng) >> np.uint64(32)) * n) >> 32

@@ -9,8 +9,8 @@ import numpy as np
 from neuro_envs.core import scripts
 from neuro_envs.core.backend import Backend, Dialect, Kernel, backend_for
 from neuro_envs.core.compiler import Array, rule
-from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.forward import arrange, arranged_size, decide_rule
+from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.network import Network
 from neuro_envs.core.rng import mix, open_episode
 from neuro_envs.errors import UsageError, whole
@@ -29,18 +29,10 @@ class Episodes(NamedTuple):
 def rollout_body(rules: Rules, network: Network, dialect: Dialect) -> Callable[[int, Any], None]:
     """The rule that plays episode `i % episodes` of network `i // episodes`."""
     start, step, has_choice = rules.start, rules.step, rules.has_choice
-    observe, write_mask, decide = (
-        rules.observation.write,
-        rules.mask,
-        decide_rule(network, dialect, rules.masked),
-    )
+    observe, write_mask, decide = (rules.observation.write, rules.mask, decide_rule(network, dialect, rules.masked))
     scratch, row, as_state = dialect.scratch, dialect.row, dialect.state_view(rules.state)
     words, actions = rules.words, rules.actions
-    inputs, input_type, outputs = (
-        rules.observation.size,
-        rules.observation.dtype,
-        max(actions, network.sizes[-1]),
-    )
+    inputs, input_type, outputs = (rules.observation.size, rules.observation.dtype, max(actions, network.sizes[-1]))
     size = arranged_size(network, dialect)
     copies_weights = size <= dialect.registers
 
@@ -94,9 +86,7 @@ class Rollout:
         network.check_fits(game.rules.observation.size, game.rules.actions)
         self._network, self._backend = network, backend_for(device)
         self._kernel = _kernel(game.rules, network, self._backend)
-        self._game = tuple(
-            map(self._backend.array, (as_words(game.template), game.table, scripts.pack(game.script)))
-        )
+        self._game = tuple(map(self._backend.array, (as_words(game.template), game.table, scripts.pack(game.script))))
 
     def __call__(self, population: Array, episodes: int, seed: int) -> Episodes:
         """Play each row of `population` on the same episodes: number e is that of an environment seeded `seed + e`."""

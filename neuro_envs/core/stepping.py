@@ -76,10 +76,11 @@ def _store_rule(count: int) -> Callable[..., None]:
 def step_body(rules: Rules, dialect: Dialect) -> Callable[[int, Any], None]:
     """The rule that advances game `i` of a batch and writes its row of every result."""
     advance, store = advance_rule(rules), _store_rule(len(rules.info_types))
-    observe, write_mask, describe = rules.observation.write, rules.mask, rules.info
+    seen, width, describe = rules.observation, rules.actions * rules.masked, rules.info
+    observe = dialect.row_filler(seen.write, seen.size, seen.dtype)
+    write_mask = dialect.row_filler(rules.mask, width, np.int8)
     scratch, row, copies_state = dialect.scratch, dialect.row, dialect.copies_state
     as_state, words = dialect.state_view(rules.state), rules.words
-    size, width = rules.observation.size, rules.actions * rules.masked
 
     @rule
     def body(i: int, args: Any) -> None:
@@ -93,8 +94,8 @@ def step_body(rules: Rules, dialect: Dialect) -> Callable[[int, Any], None]:
         else:
             s = as_state(stored)
         advance(s, order, actions[i], limit, table, scripts)
-        observe(s, row(observations, i, size))
-        write_mask(s, row(masks, i, width))
+        observe(s, observations, i, count)
+        write_mask(s, masks, i, count)
         store(info, i, describe(s))
         rewards[i] = s.reward
         row(flags, TERMINATED, count)[i] = s.over

@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 
 from neuro_envs.core.compiler import Array, Compiled, cpu_rule
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+THREADS: int = numba.config.NUMBA_NUM_THREADS
 PATIENCE = 150  # looks at an empty board before a helper sleeps
 
 # The board has a row for the job, one for the count of finished shares, and one for each thread with the
@@ -28,9 +28,7 @@ JOB, FINISHED, QUEUES = range(3)
 CODE, ARGUMENTS, START, COUNT, SHARES_EACH = range(5)
 ROW = 16  # int64 words, so that no two rows share a cache line
 
-_yield_processor = types.ExternalFunction(
-    "SwitchToThread" if os.name == "nt" else "sched_yield", types.int32()
-)
+_yield_processor = types.ExternalFunction("SwitchToThread" if os.name == "nt" else "sched_yield", types.int32())
 _ENTRY = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 3)
 
 
@@ -79,9 +77,7 @@ def _addresses(typing_context: Any, loop: Any, arguments: Any) -> Any:
         context.call_internal_no_propagate(inner, compiled.fndesc, call, (start, stop, loaded))
         inner.ret_void()
         pointers = (entry, cgutils.alloca_once_value(builder, args[1]))
-        return context.make_tuple(
-            builder, signature.return_type, [builder.ptrtoint(p, start.type) for p in pointers]
-        )
+        return context.make_tuple(builder, signature.return_type, [builder.ptrtoint(p, start.type) for p in pointers])
 
     return types.UniTuple(types.int64, 2)(loop, arguments), build
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, pick, rule
+from neuro_envs.core.compiler import Array, State, int32, int64, pick, rule
 from neuro_envs.core.game import Game, Observation, Rival, Rules, new_state, readable
 from neuro_envs.core.rng import below
 from neuro_envs.core.scripts import script_item, script_length
@@ -53,34 +53,20 @@ class Solution:
 
 @rule
 def info(s: State) -> tuple[int]:
-    return (np.int64(s.turn),)
+    return (int64(s.turn),)
 
 
 @cache
 def rules_for(board: Board, observation: Observation) -> Rules:
     start, step = _turn_rules(board)
     return Rules(
-        board.state,
-        board.actions,
-        start,
-        step,
-        observation,
-        info,
-        (("to_play", np.int64),),
-        board.mask,
-        board.reply,
+        board.state, board.actions, start, step, observation, info, (("to_play", np.int64),), board.mask, board.reply
     )
 
 
 @cache
 def _turn_rules(board: Board) -> tuple[Callable[..., None], Callable[..., None]]:
-    actions, clear, is_legal, play, reply = (
-        board.actions,
-        board.clear,
-        board.is_legal,
-        board.play,
-        board.reply,
-    )
+    actions, clear, is_legal, play, reply = (board.actions, board.clear, board.is_legal, board.play, board.reply)
 
     @rule
     def let_opponent_move(s: State, table: Array) -> None:
@@ -118,7 +104,7 @@ def _turn_rules(board: Board) -> tuple[Callable[..., None], Callable[..., None]]
             let_opponent_move(s, table)
         # Without branches, as in a batch nobody can predict which games have just ended.
         lead = s.lead * (1 - 2 * s.seat) * s.over
-        s.reward = np.int32(lead > 0) - np.int32(lead < 0)
+        s.reward = int32(lead > 0) - int32(lead < 0)
         s.success = (lead > 0) | (s.over & s.draw_succeeds & (lead == 0))
         s.turn = pick(s.over, s.seat, s.turn)
 
@@ -134,11 +120,7 @@ def _turn_rules(board: Board) -> tuple[Callable[..., None], Callable[..., None]]
 
 def position_after(board: Board, template: np.void, moves: Any) -> State:
     """The state after `moves`, with Python's numbers in it. An illegal list raises."""
-    if (
-        isinstance(moves, str)
-        or not isinstance(moves, Sequence | np.ndarray)
-        or getattr(moves, "ndim", 1) != 1
-    ):
+    if isinstance(moves, str) or not isinstance(moves, Sequence | np.ndarray) or getattr(moves, "ndim", 1) != 1:
         raise UsageError(f"moves must be a list of actions, not {reprlib.repr(moves)}")
     if len(moves) > board.actions:
         raise UsageError(f"a game has at most {board.actions} moves, not {len(moves):,}")
@@ -147,9 +129,7 @@ def position_after(board: Board, template: np.void, moves: Any) -> State:
     for number, move in enumerate(moves):
         move = whole(f"moves[{number}]", move, 0, board.actions - 1)
         if s.over or not board.is_legal(s, move):
-            raise UsageError(
-                f"moves[{number}] is {move}, but {'the game is over' if s.over else 'that is taken'}"
-            )
+            raise UsageError(f"moves[{number}] is {move}, but {'the game is over' if s.over else 'that is taken'}")
         board.play(s, move)
     return s
 
@@ -187,18 +167,10 @@ def two_player_game(
     if callable(opponent):
         wishes = getattr(opponent, "env_kwargs", None)
         rival = Rival(opponent, seen_as(observation if wishes is None else wishes.get("observation", "flat")))
-    code = (
-        PYTHON
-        if rival
-        else NOBODY
-        if opponent is None
-        else OPPONENTS[one_of("opponent", opponent, opponents)]
-    )
+    code = PYTHON if rival else NOBODY if opponent is None else OPPONENTS[one_of("opponent", opponent, opponents)]
     illegal_move = one_of("illegal_move", illegal_move, ("forfeit", "raise", "random"))
     seating = SEATS[one_of("seat", seat, SEATS)]
-    template = new_state(
-        board.state, seating=seating, opponent=code, forgiving=illegal_move == "random", **fields
-    )
+    template = new_state(board.state, seating=seating, opponent=code, forgiving=illegal_move == "random", **fields)
     read_options = partial(_read_options, board, template)
     return Game(
         seen_as(observation),

@@ -34,11 +34,7 @@ class GameVectorEnv(gym.vector.VectorEnv):
     ) -> None:
         self.game = self.single.build_game(options)
         self.batch = Batch(self.game, num_envs, device, max_episode_steps)
-        self.num_envs, self.device, self.render_mode = (
-            self.batch.count,
-            self.batch.backend.device,
-            render_mode,
-        )
+        self.num_envs, self.device, self.render_mode = (self.batch.count, self.batch.backend.device, render_mode)
         if not isinstance(autoreset_mode, AutoresetMode):
             one_of("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
@@ -53,9 +49,7 @@ class GameVectorEnv(gym.vector.VectorEnv):
         self._everyone = self.batch.backend.array(np.ones(self.num_envs, bool))
         self._started = False
 
-    def reset(
-        self, *, seed: Seeds = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         """`seed` is a list, or a number `s` that gives environment i `s + i`."""
         chosen = options.get("reset_mask") if options else None
         if chosen is not None:
@@ -100,7 +94,7 @@ class GameVectorEnv(gym.vector.VectorEnv):
 
     def _maybe_any(self, flags: Array) -> bool:
         """Asking the GPU would stall it, so there the keys of an episode's end are always present."""
-        return not self._on_host or np.count_nonzero(flags) > 0
+        return not self._on_host or bool(np.count_nonzero(flags))
 
     def _info(self, report: Report) -> dict[str, Any]:
         reported = self._everyone.copy() if self._on_host else self._everyone
@@ -135,7 +129,7 @@ def _only(info: dict[str, Array], chosen: Array) -> dict[str, Array]:
 
 def _batched_box(single: spaces.Box, count: int) -> spaces.Box:
     """Gymnasium's `batch_space` stores four copies of the bounds for each environment; these are views."""
-    box = spaces.Box(single.low[None], single.high[None], dtype=single.dtype.type)  # type: ignore[union-attr]
+    box = spaces.Box(single.low[None], single.high[None], dtype=single.dtype.type)
     box._shape = (count, *single.shape)
     for name in ("low", "high", "bounded_below", "bounded_above"):
         setattr(box, name, np.broadcast_to(getattr(box, name), box._shape))

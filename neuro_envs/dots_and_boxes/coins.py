@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import intrinsic
 
-from neuro_envs.core.compiler import Array, State, cpu_rule
+from neuro_envs.core.compiler import Array, State, cpu_rule, int64
 from neuro_envs.dots_and_boxes.observations import edge_places
 from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside
 
@@ -21,9 +21,7 @@ CANNOT_DECLINE, PAIR, TWO_PAIRS = 0, 2, 4  # the boxes that a player must leave 
 class Graph(NamedTuple):
     ends: Array  # (strings, 2): coins
     strings: Array  # (64,): each coin's
-    twins: (
-        Array  # (pairs, 2): single strings that tie one coin to the ground, and so can stand for each other
-    )
+    twins: Array  # (pairs, 2): single strings that tie one coin to the ground, and so can stand for each other
     mirrors: Array  # (symmetries, 8, 256): what each byte of a set of strings becomes
 
 
@@ -37,24 +35,22 @@ def lowest(bits: int) -> int:
     return count((bits & -bits) - 1)
 
 
-def graph_of(s: State, symmetric: bool = True) -> tuple[Graph, list[int]]:
+def graph_of(s: State) -> tuple[Graph, list[int]]:
     """The graph of a state's free edges, and the edge that each string is."""
     edges = [edge for edge in range(s.edge_count) if s.edges[edge] != DRAWN]
     open_boxes = [box for box in range(s.box_count) if s.sides[box] < 4]
     coins = {box: coin for coin, box in enumerate(open_boxes)} | {s.box_count: GROUND}
     ends = [[coins[box] for box in boxes_beside(s, edge)] for edge in edges]
-    strings, grounded, twins = [0] * (GROUND + 1), {}, []
+    strings, twins = [0] * (GROUND + 1), []
+    grounded: dict[int, int] = {}
     for string, (one, other) in enumerate(map(sorted, ends)):
         strings[one] |= 1 << string
         if other != GROUND:
             strings[other] |= 1 << string
         elif grounded.setdefault(one, string) != string:
             twins.append((1 << grounded[one], 1 << string))
-    arrays = (np.array(values, np.int64) for values in (ends, strings, twins))
-    graph = Graph(
-        next(arrays).reshape(-1, 2), next(arrays), next(arrays).reshape(-1, 2), _mirrors(s, edges, symmetric)
-    )
-    return graph, edges
+    end_pairs, twin_pairs = (np.array(pairs, np.int64).reshape(-1, 2) for pairs in (ends, twins))
+    return Graph(end_pairs, np.array(strings, np.int64), twin_pairs, _mirrors(s, edges)), edges
 
 
 def edge_symmetries(rows: int, cols: int) -> np.ndarray:
@@ -63,15 +59,13 @@ def edge_symmetries(rows: int, cols: int) -> np.ndarray:
     plane = np.zeros((2 * rows + 1, 2 * cols + 1), int)
     plane.flat[places] = range(len(places))
     images = [plane, plane[::-1], plane[:, ::-1], plane[::-1, ::-1]]
-    return np.array(
-        [image.ravel()[places] for image in images + [image.T for image in images if rows == cols]]
-    )
+    return np.array([image.ravel()[places] for image in images + [image.T for image in images if rows == cols]])
 
 
-def _mirrors(s: State, edges: list[int], symmetric: bool) -> np.ndarray:
+def _mirrors(s: State, edges: list[int]) -> np.ndarray:
     string_of = np.full(s.edge_count, -1)
     string_of[edges] = range(len(edges))
-    images = string_of[edge_symmetries(s.rows, s.cols)[1 : None if symmetric else 1, edges]]
+    images = string_of[edge_symmetries(s.rows, s.cols)[1:, edges]]
     images = images[(images >= 0).all(1)]  # those under which the position stays the same
     bits = np.zeros((len(images), 64), np.int64)
     bits[:, : len(edges)] = 1 << images
@@ -114,7 +108,7 @@ def take_all(graph: Graph, free: int, suspects: int) -> tuple[int, int, int]:
             taken |= 1 << coin
             if other != GROUND:
                 suspects |= 1 << other
-                taken |= np.int64(left & graph.strings[other] == 0) << other
+                taken |= int64(left & graph.strings[other] == 0) << other
     cut, price = free ^ left, CANNOT_DECLINE
     while cut and price != PAIR:
         string = lowest(cut)

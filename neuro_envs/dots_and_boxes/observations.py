@@ -4,15 +4,13 @@ from functools import cache
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.compiler import Array, State, int32, rule
 from neuro_envs.core.game import Observation
 from neuro_envs.dots_and_boxes.chains import LOOP, OPEN_CHAIN, OPEN_LOOP, chain_box, survey
 from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, boxes_beside, edge_count
 
 # The columns of "actions". None depends on the size of the board.
-LEGAL, IS_SAFE, TAKES, GIVES, DECLINES, FEWER_SIDES, LENGTH, OF_ONE, OF_TWO, IN_LOOP = range(
-    10
-)  # of the edge
+LEGAL, IS_SAFE, TAKES, GIVES, DECLINES, FEWER_SIDES, LENGTH, OF_ONE, OF_TWO, IN_LOOP = range(10)  # of the edge
 NONE_SAFE, SAFE_LEFT, ODD_SAFE, ON_OFFER, SHORT_CHAINS, LONG_CHAINS = range(10, 16)  # of the board
 FEATURES = 16
 DRAWN_PLANE, BOX_PLANE, FREE_PLANE = range(3)
@@ -20,11 +18,11 @@ DRAWN_PLANE, BOX_PLANE, FREE_PLANE = range(3)
 
 @rule
 def flat(s: State, out: Array) -> None:
-    edges, boxes, sign = s.edge_count, s.box_count, np.int32(1 - 2 * s.turn)
+    edges, boxes, sign = s.edge_count, s.box_count, int32(1 - 2 * s.turn)
     for edge in range(edges):
-        out[edge] = np.int32(s.edges[edge] == DRAWN)
+        out[edge] = int32(s.edges[edge] == DRAWN)
     for box in range(boxes):
-        out[np.uint64(edges + box)] = np.int32(s.owners[box] * sign)
+        out[np.uint64(edges + box)] = int32(s.owners[box] * sign)
 
 
 @rule
@@ -43,7 +41,7 @@ def grid(s: State, out: Array) -> None:
     for row in range(s.rows):
         for column in range(s.cols):
             owner = s.owners[row * s.cols + column] * (1 - 2 * s.turn)
-            out[BOX_PLANE * plane + (2 * row + 1) * width + 2 * column + 1] = np.int32(owner)
+            out[BOX_PLANE * plane + (2 * row + 1) * width + 2 * column + 1] = int32(owner)
 
 
 @cache
@@ -59,7 +57,7 @@ def free_edges_in_grid(seen: Array) -> Array:
 
 @rule
 def share(count: int, most: int) -> np.float32:
-    return np.float32(np.int32(min(count, most))) * np.float32(1 / most)
+    return np.float32(min(int32(count), int32(most))) * np.float32(1 / most)
 
 
 @rule
@@ -85,11 +83,7 @@ def actions(s: State, out: Array) -> None:
             out[row + OF_TWO] = share(length == 2, 1)
             out[row + IN_LOOP] = share((kind == LOOP) | (kind == OPEN_LOOP), 1)
             out[row + NONE_SAFE], out[row + SAFE_LEFT], out[row + ODD_SAFE] = none_safe, safe_left, odd_safe
-            out[row + ON_OFFER], out[row + SHORT_CHAINS], out[row + LONG_CHAINS] = (
-                on_offer,
-                short_chains,
-                long_chains,
-            )
+            out[row + ON_OFFER], out[row + SHORT_CHAINS], out[row + LONG_CHAINS] = (on_offer, short_chains, long_chains)
 
 
 @cache
@@ -98,7 +92,5 @@ def observations_for(rows: int, cols: int) -> dict[str, Observation]:
     return {
         "flat": Observation(flat, (edges + rows * cols,), -1, 1, legal=lambda seen: seen[:, :edges] == 0),
         "grid": Observation(grid, (3, 2 * rows + 1, 2 * cols + 1), -1, 1, legal=free_edges_in_grid),
-        "actions": Observation(
-            actions, (edges, FEATURES), 0, 1, per_action=True, legal=lambda seen: seen[..., LEGAL]
-        ),
+        "actions": Observation(actions, (edges, FEATURES), 0, 1, per_action=True, legal=lambda seen: seen[..., LEGAL]),
     }

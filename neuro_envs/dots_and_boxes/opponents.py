@@ -2,20 +2,19 @@
 
 from functools import cache
 
-import numpy as np
-
-from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.compiler import Array, State, int64, rule
 from neuro_envs.core.rng import below
 from neuro_envs.core.two_player import EASY, HARD, PERFECT, RANDOM, Board
 from neuro_envs.dots_and_boxes import rules
 from neuro_envs.dots_and_boxes.chains import (
+    NO_CHAIN,
     NO_EDGE,
     OPEN_CHAIN,
-    OPEN_LOOP,
     across,
     boxes_given,
     free_edge,
     survey,
+    trace,
 )
 from neuro_envs.dots_and_boxes.rules import DRAWN, RISKY, SAFE, boxes_beside, edge_of
 
@@ -78,16 +77,15 @@ def take_or_decline(s: State) -> int:
     """Take from the shortest open chain, unless declining its last boxes keeps control."""
     if s.safe > 3:  # more than any capture can spoil, so all on offer will be taken, in whatever order
         return free_edge(s, random_ready_box(s), NO_EDGE)
-    survey(s)
-    chosen, shortest = 0, 2 * s.box_count + 2
+    chosen, shortest, cheap_to_decline = 0, s.box_count + 1, False
     for box in range(s.box_count):
-        rank = 2 * s.length[box] + (
-            s.kind[box] == OPEN_CHAIN
-        )  # of equals, keep the one that is cheap to decline
-        if s.sides[box] == 3 and rank < shortest:
-            chosen, shortest = box, rank
+        if s.sides[box] == 3:
+            length, kind = trace(s, box, 0, NO_CHAIN)
+            if length < shortest or (length == shortest and cheap_to_decline):  # of equals, keep that one for last
+                chosen, shortest, cheap_to_decline = box, length, kind == OPEN_CHAIN
     edge = free_edge(s, chosen, NO_EDGE)
-    if s.on_offer == s.length[chosen] == (4 if s.kind[chosen] == OPEN_LOOP else 2):
+    # The last two boxes of a chain have one ready box, and the last four of a loop have two.
+    if s.ready == (1 if cheap_to_decline else 2) and shortest == 2 * s.ready:
         second = across(s, chosen, edge)
         double_deal = free_edge(s, second, edge)
         if control_pays(s, second, double_deal):
@@ -99,7 +97,7 @@ def take_or_decline(s: State) -> int:
 def control_pays(s: State, box: int, edge: int) -> bool:
     """Whether, once `edge` of `box` is drawn, whoever has to move must open a long chain or a loop."""
     beyond, was = across(s, box, edge), s.edges[edge]
-    inside, safe = beyond != s.box_count, np.int64(s.safe)
+    inside, safe = beyond != s.box_count, int64(s.safe)
     if s.sides[beyond] == 1:
         for side in range(4):
             safe -= s.edges[edge_of(s, beyond, side)] == SAFE
@@ -118,15 +116,14 @@ def perfect_move(s: State, values: Array) -> int:
     """`values` has the exact value of every set of free edges, as a bit mask."""
     free = 0
     for edge in range(s.edge_count):
-        free |= np.int64(s.edges[edge] != DRAWN) << edge
+        free |= int64(s.edges[edge] != DRAWN) << edge
     chosen, ties = 0, 0
     for edge in range(s.edge_count):
         if s.edges[edge] != DRAWN:
             before, after = boxes_beside(s, edge)
-            completed, rest = (
-                np.int64(s.sides[before] == 3) + np.int64(s.sides[after] == 3),
-                values[free ^ 1 << edge],
-            )
+            completed = int64(s.sides[before] == 3) + int64(s.sides[after] == 3)
+            # Widened first: where branches give an int8 and an int64, the CUDA compiler drops the int8's sign.
+            rest = int64(values[free ^ 1 << edge])
             if (completed + rest if completed > 0 else -rest) == values[free]:
                 ties += 1
                 chosen = edge if below(s, ties) == 0 else chosen
@@ -136,6 +133,4 @@ def perfect_move(s: State, values: Array) -> int:
 @cache
 def board_for(rows: int, cols: int) -> Board:
     edges = rules.edge_count(rows, cols)
-    return Board(
-        rules.state_for(rows, cols), edges, rules.clear, rules.is_legal, rules.mask, rules.play, reply
-    )
+    return Board(rules.state_for(rows, cols), edges, rules.clear, rules.is_legal, rules.mask, rules.play, reply)

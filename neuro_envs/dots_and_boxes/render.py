@@ -31,12 +31,8 @@ class BoxesViewer:
                 sketch.box((x + gap, y + gap, x + box - gap, y + box - gap), PLAYER_COLOURS[owner < 0], gap)
         for edge, place in enumerate(edge_places(s.rows, s.cols)):
             row, column = divmod(place, 2 * s.cols + 1)
-            colour, weight = (
-                (NEWEST if edge == s.last else INK, 13) if s.edges[edge] == DRAWN else (FAINT, 40)
-            )
-            sketch.line(
-                dot(row // 2, column // 2), dot((row + 1) // 2, (column + 1) // 2), box / weight, colour
-            )
+            colour, weight = (NEWEST if edge == s.last else INK, 13) if s.edges[edge] == DRAWN else (FAINT, 40)
+            sketch.line(dot(row // 2, column // 2), dot((row + 1) // 2, (column + 1) // 2), box / weight, colour)
         for row, column in np.ndindex(s.rows + 1, s.cols + 1):
             sketch.disc(dot(row, column), box / 12, INK)
         return captioned(sketch, caption(s))
@@ -48,7 +44,5 @@ class BoxesViewer:
         for edge, place in enumerate(edge_places(s.rows, s.cols)):
             line = "-----" if place // cells.shape[1] % 2 == 0 else "|"
             cells.flat[place] = line if s.edges[edge] == DRAWN else str(edge)
-        rows = [
-            "".join(cell.center(5 if k % 2 else 3) for k, cell in enumerate(row)).rstrip() for row in cells
-        ]
+        rows = ["".join(cell.center(5 if k % 2 else 3) for k, cell in enumerate(row)).rstrip() for row in cells]
         return "\n".join([*rows, caption(s)]) + "\n"

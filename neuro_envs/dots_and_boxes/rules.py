@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, pick, rule
+from neuro_envs.core.compiler import Array, State, int64, pick, rule
 from neuro_envs.core.game import state_type
 from neuro_envs.core.two_player import FIELDS
 from neuro_envs.errors import whole
@@ -48,11 +48,9 @@ def state_for(rows: int, cols: int) -> np.dtype:
 def boxes_beside(s: State, edge: int) -> tuple[int, int]:
     """Above and below, or left and right. `s.box_count` stands for the outside."""
     outside, vertical = s.box_count, edge - s.box_count - s.cols
-    row = np.int64(np.uint32(max(vertical, 0)) // np.uint32(s.cols + 1))
+    row = int64(np.uint32(max(vertical, 0)) // np.uint32(s.cols + 1))
     column, box = vertical - row * (s.cols + 1), vertical - row
-    before = pick(
-        vertical < 0, pick(edge >= s.cols, edge - s.cols, outside), pick(column > 0, box - 1, outside)
-    )
+    before = pick(vertical < 0, pick(edge >= s.cols, edge - s.cols, outside), pick(column > 0, box - 1, outside))
     after = pick(vertical < 0, min(edge, outside), pick(column < s.cols, box, outside))
     return before, after
 
@@ -61,7 +59,7 @@ def boxes_beside(s: State, edge: int) -> tuple[int, int]:
 def edge_of(s: State, box: int, side: int) -> int:
     if side <= BOTTOM:
         return box + side * s.cols
-    return s.box_count + s.cols + box + np.int64(np.uint32(box) // np.uint32(s.cols)) + side - LEFT
+    return s.box_count + s.cols + box + int64(np.uint32(box) // np.uint32(s.cols)) + side - LEFT
 
 
 @rule
@@ -103,11 +101,11 @@ def add_side(s: State, box: int) -> int:
     """Returns 1 if that completes the box."""
     sides = s.sides[box] + (box != s.box_count)
     s.sides[box] = sides
-    s.ready += np.int64(sides == 3) - np.int64(sides == 4)
+    s.ready += int64(sides == 3) - int64(sides == 4)
     s.owners[box] = (sides == 4) * (1 - 2 * s.turn)
     if sides == 2:
         for side in range(4):
             edge = edge_of(s, box, side)
             s.safe -= s.edges[edge] == SAFE
             s.edges[edge] = max(s.edges[edge], RISKY)
-    return np.int64(sides == 4)
+    return int64(sides == 4)

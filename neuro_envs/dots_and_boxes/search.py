@@ -6,7 +6,7 @@ the last two or four; either way the same quiet position follows, with the one o
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, cpu_rule
+from neuro_envs.core.compiler import Array, cpu_rule, int64
 from neuro_envs.core.rng import mix
 from neuro_envs.dots_and_boxes.coins import (
     CANNOT_DECLINE,
@@ -23,9 +23,7 @@ NO, YES, UNKNOWN = range(3)
 WAYS = 4  # entries of the table that a position may lie in
 
 ENTRY = np.dtype([("key", np.int64), ("low", np.int8), ("high", np.int8), ("strings", np.int8)], align=True)
-MOVE = np.dtype(
-    [("left", np.int64), ("key", np.int64), ("given", np.int64), ("price", np.int64), ("rank", np.int64)]
-)
+MOVE = np.dtype([("left", np.int64), ("key", np.int64), ("given", np.int64), ("price", np.int64), ("rank", np.int64)])
 FRAME = np.dtype([(name, np.int64) for name in ("key", "coins", "target", "moves", "move", "declined")])
 
 
@@ -35,7 +33,7 @@ def workspace() -> tuple[Array, Array]:
 
 @cpu_rule
 def bucket(table: Array, key: int) -> int:
-    return np.int64(mix(np.uint64(key))) & len(table) - WAYS
+    return int64(mix(np.uint64(key))) & len(table) - WAYS
 
 
 @cpu_rule
@@ -86,14 +84,9 @@ def list_moves(graph: Graph, table: Array, free: int, coins: int, target: int, m
         if refuted == NO and price == CANNOT_DECLINE:
             return -1
         # Small gifts first; among safe moves, those that use up the most safe moves, to reach the end soon.
-        rank = (
-            16 * given
-            + 4 * price
-            + 8
-            - min(count(free & graph.strings[one]), 1)
-            - min(count(free & graph.strings[other]), 1)
-        )
-        rank -= 2 * (count(free & graph.strings[one]) == 3) + 2 * (count(free & graph.strings[other]) == 3)
+        rank = 16 * given + 4 * price
+        for coin in (one, other):
+            rank -= (coin != GROUND) + 2 * (count(free & graph.strings[coin]) == 3)
         place = listed
         while place > 0 and moves[place - 1].rank > rank:
             moves[place] = moves[place - 1]
@@ -122,14 +115,7 @@ def quiet_reaches(
             if listed > 0:
                 depth += 1
                 new = frames[depth]
-                new.key, new.coins, new.target, new.moves, new.move, new.declined = (
-                    key,
-                    coins,
-                    target,
-                    listed,
-                    0,
-                    0,
-                )
+                new.key, new.coins, new.target, new.moves, new.move, new.declined = (key, coins, target, listed, 0, 0)
             else:
                 answer = YES if listed < 0 else NO
                 remember(table, key, coins, target, answer)
@@ -150,18 +136,14 @@ def quiet_reaches(
         frame = frames[depth]
         move = moves[depth, frame.move]
         free, key, coins = move.left, move.key, frame.coins - move.given
-        target = (
-            frame.target + move.given - 2 * move.price if frame.declined else 1 - frame.target - move.given
-        )
+        target = frame.target + move.given - 2 * move.price if frame.declined else 1 - frame.target - move.given
 
 
-def reaches(
-    graph: Graph, table: Array, room: tuple[Array, Array], budget: Array, free: int, target: int
-) -> int:
+def reaches(graph: Graph, table: Array, room: tuple[Array, Array], budget: Array, free: int, target: int) -> int:
     """Whether the player to move can lead by `target` over the coins that still have strings."""
     coins = 0
     for coin in range(GROUND):
-        coins |= np.int64(free & graph.strings[coin] != 0) << coin
+        coins |= int64(free & graph.strings[coin] != 0) << coin
     left, taken, price = take_all(graph, free, coins)
     answer = NO
     for declines in range(1 + (price != CANNOT_DECLINE)):

@@ -55,9 +55,7 @@ class Solver:
         self._state, self._effort, self._left = s, effort, effort
         self._graph, self.edges = graph_of(s)
         self._all = (1 << len(self.edges)) - 1
-        self._table = np.zeros(
-            1 << max(min(effort.bit_length(), s.free - 3, MAX_TABLE_BITS), 6), search.ENTRY
-        )
+        self._table = np.zeros(1 << max(min(effort.bit_length(), s.free - 3, MAX_TABLE_BITS), 6), search.ENTRY)
         self._room = search.workspace()
 
     def value(self) -> int:
@@ -83,7 +81,8 @@ class Solver:
             if answer != search.UNKNOWN:
                 return answer == search.YES
         raise OutOfReachError(
-            f"the position is too large to solve: {self._effort:,} positions were not enough for its {self._state.free} free edges"
+            f"the position is too large to solve: {self._effort:,} positions were not enough "
+            f"for its {self._state.free} free edges"
         )
 
 

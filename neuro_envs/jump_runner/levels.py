@@ -104,7 +104,5 @@ def checked_course(heights: Any) -> np.ndarray:
             f"a course's heights are whole numbers from 1 to {MAX_HEIGHT}, but section {where} is {course[where]}"
         )
     if (course[:LEAD_IN] != FLAT).any():
-        raise UsageError(
-            f"a course starts with {LEAD_IN} sections of height {FLAT}, not {course[:LEAD_IN].tolist()}"
-        )
+        raise UsageError(f"a course starts with {LEAD_IN} sections of height {FLAT}, not {course[:LEAD_IN].tolist()}")
     return course.astype(np.int16)

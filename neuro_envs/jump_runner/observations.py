@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.compiler import Array, State, int32, rule
 from neuro_envs.core.game import Observation
 from neuro_envs.jump_runner.world import (
     AHEAD,
@@ -35,7 +35,7 @@ STEP_UNIT = 60  # the largest step on any level
 @rule
 def ratio(amount: int, unit: int) -> np.float32:
     """One rounding on integers, so that every device gets the same bits."""
-    return np.float32(np.int32(amount)) * np.float32(1 / unit)
+    return np.float32(int32(amount)) * np.float32(1 / unit)
 
 
 @rule
@@ -90,9 +90,7 @@ def paint(s: State, out: Array, cell: int, ground_ink: int, ball_ink: int, ball_
         start, stop = first_cell(left, cell, columns), first_cell(right, cell, columns)
         if height == FLAG and 0 <= left < VIEW_WIDTH:
             stop = min(max(stop, start + 1), columns)
-        for row in range(
-            first_cell(upper_edge(height), cell, rows), first_cell(lower_edge(height), cell, rows)
-        ):
+        for row in range(first_cell(upper_edge(height), cell, rows), first_cell(lower_edge(height), cell, rows)):
             for column in range(start, stop):
                 out[np.uint64(row * columns + column)] = ground_ink
         left = right

@@ -46,7 +46,7 @@ def _hills(colour: str, level: int, amplitude: int) -> Image.Image:
     angle = 2 * np.pi * x / WIDTH
     y = level + amplitude * (0.7 * np.sin(2 * angle + level) + 0.4 * np.sin(5 * angle))
     sketch = Sketch(2 * WIDTH, HEIGHT)
-    sketch.polygon([(0, HEIGHT), *zip(x, y, strict=True), (2 * WIDTH, HEIGHT)], colour)
+    sketch.polygon([(0, HEIGHT), *zip(x.tolist(), y.tolist(), strict=True), (2 * WIDTH, HEIGHT)], colour)
     return sketch.finish()
 
 
@@ -78,9 +78,7 @@ class RunnerViewer:
         if left < WIDTH:  # the flag is narrow, so with it in view the sections end before the picture does
             _draw_ground(draw, left, WIDTH, on_screen(world.top(world.FLAT)))
         ball = _ball(int(s.x) // world.SPEED % BALL_POSES)
-        image.paste(
-            ball, (on_screen(world.BALL_SCREEN_X - world.RADIUS), on_screen(s.y - world.RADIUS)), ball
-        )
+        image.paste(ball, (on_screen(world.BALL_SCREEN_X - world.RADIUS), on_screen(s.y - world.RADIUS)), ball)
         score, progress = info(s)
         draw.text((14, 9), f"Score {score}", fill=INK, font=font(16))
         draw.rounded_rectangle((WIDTH - 134, 15, WIDTH - 14, 23), 4, fill="white")
@@ -92,7 +90,7 @@ class RunnerViewer:
 
     def text(self, s: State) -> str:
         grid = OBSERVATIONS["grid"]
-        cells = np.empty(grid.size, grid.dtype)
+        cells: np.ndarray = np.empty(grid.size, grid.dtype)
         grid.write(s, cells)
         ground, ball = cells.reshape(grid.shape)
         rows = np.where(ball, "()", np.where(ground, "##", "  "))

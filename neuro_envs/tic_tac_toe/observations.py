@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.compiler import Array, State, int32, rule
 from neuro_envs.core.game import Observation
 from neuro_envs.tic_tac_toe.rules import CELLS, EVERY_CELL, LINES, RIGHT, empty, holds, mine, theirs
 
@@ -16,16 +16,16 @@ COUNTER_BITS = 4
 
 
 @rule
-def one_hot(s: State) -> np.int32:
+def one_hot(s: State) -> int:
     """Three bits for each cell: empty, mine, theirs."""
-    return np.int32(empty(s) | mine(s) << 1 | theirs(s) << 2)
+    return int32(empty(s) | mine(s) << 1 | theirs(s) << 2)
 
 
 @rule
 def flat(s: State, out: Array) -> None:
     bits = one_hot(s)
     for k in range(3 * CELLS):
-        out[k] = np.int32(bits >> k & 1)
+        out[k] = int32(bits >> k & 1)
 
 
 @rule
@@ -33,7 +33,7 @@ def grid(s: State, out: Array) -> None:
     bits = one_hot(s)
     for plane in range(3):
         for cell in range(CELLS):
-            out[plane * CELLS + cell] = np.int32(holds(bits >> plane, cell))
+            out[plane * CELLS + cell] = int32(holds(bits >> plane, cell))
 
 
 @rule
@@ -52,7 +52,7 @@ def tally(own: int, others: int, line: int) -> int:
 
 @rule
 def counter(tallies: int, kind: int) -> np.float32:
-    return np.float32(np.int32(tallies >> COUNTER_BITS * kind & (1 << COUNTER_BITS) - 1))
+    return np.float32(int32(tallies >> COUNTER_BITS * kind & (1 << COUNTER_BITS) - 1))
 
 
 @rule
@@ -77,7 +77,5 @@ def actions(s: State, out: Array) -> None:
 OBSERVATIONS = {
     "flat": Observation(flat, (3 * CELLS,), 0, 1, legal=lambda seen: seen[:, ::3]),
     "grid": Observation(grid, (3, 3, 3), 0, 1, legal=lambda seen: seen[:, 0].reshape(-1, CELLS)),
-    "actions": Observation(
-        actions, (CELLS, FEATURES), 0, 2, per_action=True, legal=lambda seen: seen[..., LEGAL]
-    ),
+    "actions": Observation(actions, (CELLS, FEATURES), 0, 2, per_action=True, legal=lambda seen: seen[..., LEGAL]),
 }

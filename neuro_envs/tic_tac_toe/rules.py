@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, pick, rule
+from neuro_envs.core.compiler import Array, State, int32, pick, rule
 from neuro_envs.core.game import state_type
 from neuro_envs.core.two_player import FIELDS, FIRST
 
@@ -62,7 +62,7 @@ def is_legal(s: State, cell: int) -> bool:
 
 @rule
 def mask(s: State, out: Array) -> None:
-    legal = np.int32(pick(s.over, 0, empty(s)))
+    legal = int32(pick(s.over, 0, empty(s)))
     for cell in range(CELLS):
         out[cell] = holds(legal, cell)
 

@@ -20,9 +20,7 @@ def values() -> np.ndarray:
     @cache
     def value(own: int, others: int) -> int:
         free = [cell for cell in range(CELLS) if holds(EVERY_CELL ^ own ^ others, cell)]
-        result = (
-            -1 if has_line(others) else max((-value(others, own | only(cell)) for cell in free), default=0)
-        )
+        result = -1 if has_line(others) else max((-value(others, own | only(cell)) for cell in free), default=0)
         table[position_number(own, others)] = result
         return result
 
@@ -34,9 +32,7 @@ def solve_state(s: State, effort: int | None = None) -> Solution:
     """Every position is in reach, whatever the `effort`."""
     own, others, table = int(mine(s)), int(theirs(s)), values()
     best = 0 if s.over else int(best_cells(own, others, empty(s), table))
-    return Solution(
-        int(table[position_number(own, others)]), [cell for cell in range(CELLS) if holds(best, cell)]
-    )
+    return Solution(int(table[position_number(own, others)]), [cell for cell in range(CELLS) if holds(best, cell)])
 
 
 def solve(moves: Any = ()) -> Solution:

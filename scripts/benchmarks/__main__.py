@@ -19,6 +19,7 @@ GROUPS = {
     "runner": ("runner:environments", "Runner environments"),
     "rollout": ("runner:rollouts", "Fused rollout"),
     "boards": ("boards:environments", "Board environments"),
+    "adapters": ("adapters:rows", "Stable-Baselines3's VecEnv"),
     "learning": ("learning:quick", "Learning with default settings"),
     "hard": ("learning:hard", "Harder tasks with default settings"),
     "board-learning": ("learning:boards", "Board games with default settings"),
@@ -47,10 +48,7 @@ def page(figures: dict[str, Any]) -> str:
         lines += [f"## {title}", ""]
         for device in ("cpu", "cuda"):
             if measured := figures.get(f"{group}/{device}"):
-                lines += [
-                    f"`python -m scripts.benchmarks {group} --device {device}`, on {measured['hardware']}:",
-                    "",
-                ]
+                lines += [f"`python -m scripts.benchmarks {group} --device {device}`, on {measured['hardware']}:", ""]
                 lines += [
                     "| What | Ours | Peer | Ratio | Target |",
                     "|---|---|---|---|---|",
@@ -61,9 +59,7 @@ def page(figures: dict[str, Any]) -> str:
 
 
 def main(
-    groups: Annotated[
-        list[str] | None, typer.Argument(help=f"Of {', '.join(GROUPS)}. By default all.")
-    ] = None,
+    groups: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(GROUPS)}. By default all.")] = None,
     device: str = "cpu",
     write: Annotated[bool, typer.Option("--write", help="Put the figures into docs/speed.md.")] = False,
 ) -> None:

@@ -33,7 +33,7 @@ def ours_many(env_id: str, count: int, device: str, **options: Any) -> Work:
         actions.append(backend_for(device).array(random_legal(masks)))
         free, masks = masks.sum(1), to_numpy(envs.step(actions[-1])[4]["action_mask"])
         if options["opponent"] is None:
-            moves += np.count_nonzero(free)
+            moves += int(np.count_nonzero(free))
         else:  # dots-and-boxes ends with every edge drawn
             moves += (np.where(free > 0, free, masks.shape[1]) - masks.sum(1)).sum()
 
@@ -54,10 +54,7 @@ def pgx_many(count: int, device: str) -> Work:
 
     env = pgx.make("tic_tac_toe")
     with jax.default_device(jax.devices("cpu" if device == "cpu" else "gpu")[0]):
-        step, keys = (
-            jax.jit(jax.vmap(auto_reset(env.step, env.init))),
-            jax.random.split(jax.random.PRNGKey(0), count),
-        )
+        step, keys = (jax.jit(jax.vmap(auto_reset(env.step, env.init))), jax.random.split(jax.random.PRNGKey(0), count))
         start = state = jax.jit(jax.vmap(env.init))(keys)
         actions = []
         for _ in range(steps_for(count)):
@@ -152,12 +149,7 @@ def environments(device: str) -> Iterator[Row]:
         games = recorded_games()
         peer = aec_one(tictactoe.env(), games)
         yield race("Tic-tac-toe, single environment", gym_one(games), "PettingZoo", peer, 10)
+        yield race("Tic-tac-toe, single environment", gym_one(games), "OpenSpiel", open_spiel_one("tic_tac_toe"))
         yield race(
-            "Tic-tac-toe, single environment", gym_one(games), "OpenSpiel", open_spiel_one("tic_tac_toe")
-        )
-        yield race(
-            "Tic-tac-toe, our PettingZoo adapter",
-            aec_one(pettingzoo.env(TIC_TAC_TOE), games),
-            "PettingZoo",
-            peer,
+            "Tic-tac-toe, our PettingZoo adapter", aec_one(pettingzoo.env(TIC_TAC_TOE), games), "PettingZoo", peer
         )

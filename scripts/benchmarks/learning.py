@@ -11,9 +11,7 @@ from neuro_agents.board_scores import losable_games
 from scripts.benchmarks.measure import Row
 
 
-def solving(
-    env: str, seeds: int, rate: float, seconds: float, device: str, label: str = "", **more: Any
-) -> Row:
+def solving(env: str, seeds: int, rate: float, seconds: float, device: str, label: str = "", **more: Any) -> Row:
     runs = [na.train(env, seed=seed, device=device, **more) for seed in range(seeds)]
     times, worst = [run.seconds for run in runs], min(run.test.success_rate or 0 for run in runs)
     ours = f"median {statistics.median(times):.2f} s, slowest {max(times):.2f} s; worst test {worst:.2%}"
@@ -24,9 +22,7 @@ def solving(
 def quick(device: str) -> Iterator[Row]:
     for level in (1, 2, 3):
         yield solving(f"jump-runner-{level}", 20, 0.999, 1, device)
-    run = na.evolve(
-        "jump-runner-4", device=device, population=16_384, hidden=16, generations=8, validate_every=99
-    )
+    run = na.evolve("jump-runner-4", device=device, population=16_384, hidden=16, generations=8, validate_every=99)
     milliseconds = 1000 * np.median(np.diff([record.seconds for record in run.history]))
     yield Row("A GA generation of 16,384 9-16-2 networks x 8 courses of level 4", f"{milliseconds:.3g} ms")
     if device == "cpu":
@@ -37,11 +33,9 @@ def quick(device: str) -> Iterator[Row]:
 
 
 def hard(device: str) -> Iterator[Row]:
-    yield solving("jump-runner-4", 3, 0.9, 120, device)
+    yield solving("jump-runner-4", 5, 0.9, 120, device, ", stopped at 92% in validation", goal_success=0.92)
     if device == "cpu":
-        yield solving(
-            "jump-runner-1", 1, 0.9, 600, device, " from `grid`", env_kwargs={"observation": "grid"}
-        )
+        yield solving("jump-runner-1", 1, 0.9, 600, device, " from `grid`", env_kwargs={"observation": "grid"})
 
 
 def wins(agent: na.Agent, opponent: str, games: int = 10_000) -> float:

@@ -1,6 +1,7 @@
 """The runner's environments and the fused rollout."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import gymnasium as gym
@@ -34,9 +35,7 @@ def stepping_one(env: gym.Env[Any, Any]) -> Work:
 def stepping_many(envs: gym.vector.VectorEnv, device: str = "cpu") -> Work:
     envs.reset(seed=0)
     steps = int(np.clip(2**24 // envs.num_envs, 16, 200))
-    actions = list(
-        backend_for(device).array(np.random.default_rng(0).integers(2, size=(steps, envs.num_envs)))
-    )
+    actions = list(backend_for(device).array(np.random.default_rng(0).integers(2, size=(steps, envs.num_envs))))
 
     def work() -> int:
         for action in actions:
@@ -57,11 +56,8 @@ def multiplying(network: Network, networks: int, episodes: int, device: str) -> 
     """The same networks with no game at all, and without even choosing an action."""
     sizes = network.sizes
     layers = [
-        (
-            torch.randn(networks, 1, outputs, device=device),
-            torch.randn(networks, inputs, outputs, device=device),
-        )
-        for inputs, outputs in zip(sizes, sizes[1:], strict=False)
+        (torch.randn(networks, 1, outputs, device=device), torch.randn(networks, inputs, outputs, device=device))
+        for inputs, outputs in pairwise(sizes)
     ]
     observations = torch.randn(networks, episodes, sizes[0], device=device)
 
@@ -102,10 +98,5 @@ def rollouts(device: str) -> Iterator[Row]:
         ("random 9-64-64-2", wide, rng.normal(size=(count, wide.size)), {}, None),
     ]
     for name, network, population, options, goal in cases:
-        ours, peer = (
-            rolling_out(network, population, 32, device, **options),
-            multiplying(network, count, 32, device),
-        )
-        yield race(
-            f"Fused rollout, {count:,} {name} networks x 32 courses", ours, "`torch.bmm`, no game", peer, goal
-        )
+        ours, peer = (rolling_out(network, population, 32, device, **options), multiplying(network, count, 32, device))
+        yield race(f"Fused rollout, {count:,} {name} networks x 32 courses", ours, "`torch.bmm`, no game", peer, goal)

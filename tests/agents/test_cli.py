@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -60,6 +61,23 @@ def test_watch_writes_a_gif_or_shows_text(run, tmp_path):
     assert "passed" in run(f"watch jump-runner-1 {course}")[1]
 
 
+@pytest.mark.parametrize("opponent", ["perfect", "tic-tac-toe"])
+def test_a_person_plays_in_the_terminal_and_is_asked_again_after_a_bad_move(run, monkeypatch, opponent):
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(["x", *"012345678"]) + "\n"))
+    status, out, _ = run(f"play tic-tac-toe --opponent {opponent} --env-arg seat=first --seed 0")
+    assert (status, out.splitlines()[-1]) == (0, "O wins")
+    assert "Choose one of 0, 1, 2" in out
+
+
+def test_compare_prints_a_row_for_each_algorithm_and_random_search(run, tmp_path):
+    status, out, _ = run("compare jump-runner-1 --algos ga --seeds 1 --goal 0.9 --set validation_episodes=100 --json")
+    assert (status, [(row["algo"], row["failed"]) for row in json.loads(out)["standings"]]) == (
+        0,
+        [("ga", 0), ("random", 0)],
+    )
+    assert (tmp_path / "runs/jump-runner-1-compare/table.md").exists()
+
+
 def test_list_names_everything(run):
     listed = json.loads(run("list --json")[1])
     assert listed["environments"]["jump-runner-4"] == "NeuroEnvs/JumpRunnerLevel4-v0"
@@ -82,6 +100,10 @@ def test_list_names_everything(run):
         ("train CartPole-v1 --algo classic", "for the jump-runner"),
         ("train jump-runner-1 --resume", "holds no run"),
         ("train jump-runner-1 --device gpu", "device must be"),
+        ("compare jump-runner-1 --algos ga,magic", "algo must be one of"),
+        ("compare jump-runner-1 --set ppo.time_limit=99", "all must share"),
+        ("play tic-tac-toe --opponent sly", "opponent must be one of"),
+        ("play dots-and-boxes --env-arg rows=99", "rows must be"),
         ("evaluate nothing", "no file, folder or shipped model"),
         ("evaluate .", "holds no model.safetensors"),
         ("evaluate jump-runner-1 --episodes 0", "episodes must be"),
@@ -101,6 +123,4 @@ def test_help_loads_nothing_heavy():
         [sys.executable, "-X", "importtime", "-m", "neuro_agents", "--help"], capture_output=True, text=True
     )
     assert "evaluate" in trace.stdout
-    assert not {"numpy", "gymnasium", "torch", "pydantic"} & {
-        line.split()[-1] for line in trace.stderr.splitlines()
-    }
+    assert not {"numpy", "gymnasium", "torch", "pydantic"} & {line.split()[-1] for line in trace.stderr.splitlines()}

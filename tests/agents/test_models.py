@@ -17,7 +17,6 @@ from neuro_agents import original, tensor_file
 from neuro_agents.episodes import Playground
 from neuro_agents.intervals import Share, mean_interval
 from neuro_agents.policies.modules import ModulePolicy
-from neuro_agents.policies.networks import dense_layers
 from neuro_agents.replay import positions
 from neuro_agents.shipped import shipped_models
 from neuro_agents.task import Task
@@ -50,7 +49,7 @@ def test_level_4_defeats_the_level_3_model_and_random_networks():
 
 def test_the_general_path_with_a_torch_twin_returns_what_the_fused_one_does():
     agent = na.load("jump-runner-3").on("jump-runner-4")
-    twin = ModulePolicy(dense_layers(agent.policy.network))
+    twin = ModulePolicy(agent.policy.module(agent.weights))
     population = agent.weights + np.random.default_rng(0).normal(0, 0.05, (9, twin.size)).astype(np.float32)
     general = Playground(agent.task, twin)
     general._room = 20  # so that both networks and episodes come in several lots
@@ -61,7 +60,7 @@ def test_the_general_path_with_a_torch_twin_returns_what_the_fused_one_does():
 
 def test_act_takes_one_observation_or_a_batch_and_answers_in_kind():
     agent, observations = na.load("jump-runner-3"), np.random.default_rng(0).uniform(-1, 1, (200, 9))
-    twin = ModulePolicy(dense_layers(agent.policy.network)).module(agent.weights)
+    twin = agent.policy.module(agent.weights)
     expected = twin(torch.tensor(observations).float()).argmax(1)
     assert 0 < expected.sum() < 200
     assert [agent.act(row) for row in observations] == agent.act(observations).tolist() == expected.tolist()
@@ -81,9 +80,7 @@ def test_a_replay_shows_the_first_episode_of_evaluate():
 @given(st.integers(1, 500), st.floats(0, 1))
 def test_intervals_are_scipys(trials, rate):
     hits = round(trials * rate)
-    assert Share.of(hits, trials).interval == pytest.approx(
-        stats.binomtest(hits, trials).proportion_ci(), abs=1e-9
-    )
+    assert Share.of(hits, trials).interval == pytest.approx(stats.binomtest(hits, trials).proportion_ci(), abs=1e-9)
     values = np.arange(trials + 1.0) ** (1 + rate)
     assert mean_interval(values) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
 
@@ -157,13 +154,8 @@ def classic():
 
 def test_exported_json_decides_as_the_original_game_would(classic, tmp_path):
     na.save(classic, tmp_path / "brain.json")
-    saved, inputs = (
-        json.loads((tmp_path / "brain.json").read_text()),
-        np.random.default_rng(1).normal(size=(300, 8)),
-    )
-    outputs = stats.logistic.cdf(
-        stats.logistic.cdf(inputs @ saved["input_weights"]) @ saved["output_weights"]
-    )
+    saved, inputs = (json.loads((tmp_path / "brain.json").read_text()), np.random.default_rng(1).normal(size=(300, 8)))
+    outputs = stats.logistic.cdf(stats.logistic.cdf(inputs @ saved["input_weights"]) @ saved["output_weights"])
     jumps = (outputs > 0.5).any(1)
     assert 0 < jumps.sum() < 300
     assert (na.load(tmp_path / "brain.json", env="jump-runner-2").act(inputs) == jumps).all()
@@ -196,10 +188,7 @@ def test_wrong_json_is_explained(text, message, tmp_path):
 
 def test_the_original_games_networks_play_as_they_did_there(reference_data):
     folder = reference_data / "runner-original-models"
-    rates = [
-        na.evaluate(na.load(folder / f"level-{k}.json", env=f"jump-runner-{k}")).success_rate
-        for k in (1, 2, 3)
-    ]
+    rates = [na.evaluate(na.load(folder / f"level-{k}.json", env=f"jump-runner-{k}")).success_rate for k in (1, 2, 3)]
     assert min(rates[:2]) >= 0.99
     assert rates[2] < 0.01
     with pytest.raises(UsageError, match="5 inputs"):

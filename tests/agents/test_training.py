@@ -41,11 +41,7 @@ def test_the_defaults_solve_the_first_three_levels(level):
 )
 def test_every_algorithm_improves_its_population(algo, settings):
     run = na.train(
-        "jump-runner-3",
-        algo,
-        generations=25,
-        goal_success=None,
-        **SMALL | settings | {"population": 128, "hidden": 16},
+        "jump-runner-3", algo, generations=25, goal_success=None, **SMALL | settings | {"population": 128, "hidden": 16}
     )
     assert run.stopped_by == "generations"
     assert run.history[-1].mean > 1.5 * run.history[0].mean
@@ -60,13 +56,9 @@ def test_classic_stops_when_a_network_passes_its_course():
 
 
 def test_a_seed_fixes_the_run_and_seeds_share_no_episodes():
-    first, again, other = (
-        na.evolve("jump-runner-4", seed=seed, generations=3, **SMALL) for seed in (1, 1, 2)
-    )
+    first, again, other = (na.evolve("jump-runner-4", seed=seed, generations=3, **SMALL) for seed in (1, 1, 2))
     assert course_of(first) == course_of(again) != course_of(other)
-    seeds = sorted(
-        derive(seed, purpose) for seed in range(100) for purpose in ("training", "validation", "test")
-    )
+    seeds = sorted(derive(seed, purpose) for seed in range(100) for purpose in ("training", "validation", "test"))
     assert np.diff(seeds).min() > 10**9
 
 
@@ -222,16 +214,12 @@ class Recurrent(nn.Module):
         return self.cell(self.norm(x)[None] if x.sum() < 1e9 else None)[0][0]
 
 
-@pytest.mark.parametrize(
-    "build", [lambda: nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 2)), Recurrent]
-)
+@pytest.mark.parametrize("build", [lambda: nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 2)), Recurrent])
 def test_any_module_evolves_is_left_unchanged_and_loads_again(build, tmp_path):
     torch.manual_seed(0)
     module = build()
     before = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-    run = na.evolve(
-        "CartPole-v1", policy=module, out=tmp_path, generations=4, **SMALL | {"validation_episodes": 8}
-    )
+    run = na.evolve("CartPole-v1", policy=module, out=tmp_path, generations=4, **SMALL | {"validation_episodes": 8})
     assert run.history[-1].validation_return > 30
     torch.testing.assert_close(module.state_dict(), before)
     with pytest.raises(UsageError, match=r"module=\.\.\."):
@@ -254,15 +242,11 @@ def test_training_on_the_gpu_resumes_and_keeps_its_population_there(algo, tmp_pa
     from neuro_agents.training.loop import Training
 
     settings = {"population": 64, "hidden": 16, "validation_episodes": 64}
-    training = Training(
-        Job.plan("jump-runner-4", algo, device="cuda", settings=settings | {"generations": 6})
-    )
+    training = Training(Job.plan("jump-runner-4", algo, device="cuda", settings=settings | {"generations": 6}))
     whole = [record.mean for record in training]
     assert training.trainer.search.population.values.is_cuda
     na.train("jump-runner-4", algo, device="cuda", out=tmp_path, generations=3, **settings)
-    resumed = [
-        record.mean for record in na.train("jump-runner-4", out=tmp_path, resume=True, generations=6).history
-    ]
+    resumed = [record.mean for record in na.train("jump-runner-4", out=tmp_path, resume=True, generations=6).history]
     exact = 6 if algo in ("ga", "classic") else 3
     assert (len(resumed), resumed[:exact]) == (6, whole[:exact])
 
@@ -276,8 +260,6 @@ def test_the_gpu_solves_level_3_and_takes_the_general_path():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("env", "options"), [("jump-runner-4", {}), ("jump-runner-1", {"observation": "grid"})]
-)
+@pytest.mark.parametrize(("env", "options"), [("jump-runner-4", {}), ("jump-runner-1", {"observation": "grid"})])
 def test_the_hard_tasks_reach_ninety_percent(env, options):
     assert na.evolve(env, env_kwargs=options).test.success_rate >= 0.9

@@ -69,7 +69,5 @@ outer = rule(lambda x: inner(x))
     for step in (1, 1, 20):
         (tmp_path / "other.py").write_text(other.format(step))
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-        outputs.append(
-            subprocess.check_output([sys.executable, tmp_path / "main.py"], text=True, env=environment)
-        )
+        outputs.append(subprocess.check_output([sys.executable, tmp_path / "main.py"], text=True, env=environment))
     assert outputs == ["2 0\n", "2 1\n", "21 0\n"]

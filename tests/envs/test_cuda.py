@@ -15,9 +15,7 @@ from support import FLAT, VARIANTS, make_vec, mostly_legal_actions, network_for,
 
 # Options that are only fields of the state share their kernels.
 DISTINCT = list(
-    {
-        neuro_envs.make_game(env_id, **options).rules: (env_id, options) for env_id, options in VARIANTS
-    }.values()
+    {neuro_envs.make_game(env_id, **options).rules: (env_id, options) for env_id, options in VARIANTS}.values()
 )
 
 
@@ -25,9 +23,7 @@ DISTINCT = list(
 def compiled(monkeypatch):
     """Makes the drivers compile for an H100 instead of launching. Collects the machine code."""
     tools = pytest.importorskip("numba_cuda_mlir.tools")
-    monkeypatch.setattr(
-        tools, "get_gpu_compute_capability", lambda kind=str: (9, 0) if kind is tuple else "sm_90"
-    )
+    monkeypatch.setattr(tools, "get_gpu_compute_capability", lambda kind=str: (9, 0) if kind is tuple else "sm_90")
     from neuro_envs.core import cuda
 
     binaries = []
@@ -85,9 +81,7 @@ def assert_equal_values(on_gpu, on_cpu):
 @over(VARIANTS)
 def test_environments_agree_exactly(env_id, options):
     for mode in AutoresetMode:
-        gpu, cpu = (
-            gym.make_vec(env_id, 131, device=d, autoreset_mode=mode, **options) for d in ("cuda", "cpu")
-        )
+        gpu, cpu = (gym.make_vec(env_id, 131, device=d, autoreset_mode=mode, **options) for d in ("cuda", "cpu"))
         rng, ours, theirs = np.random.default_rng(0), [gpu.reset(seed=4)], [cpu.reset(seed=4)]
         for _ in range(150):
             actions = mostly_legal_actions(rng, cpu, {"action_mask": cpu.action_masks()})

@@ -196,24 +196,7 @@ def test_the_observations_are_from_the_movers_side():
     assert np.argwhere(grid[0]).tolist() == [[0, 1], [0, 3], [1, 0], [1, 2], [2, 1]]
     assert (grid[1].sum(), grid[1, 1, 1], grid[2].sum(), (grid[0] * grid[2]).sum()) == (-1, -1, 44, 0)
     assert not actions[moves].any()
-    assert actions[6].tolist() == [
-        1,
-        0,
-        0,
-        1,
-        0,
-        0,
-        1 / 8,
-        1,
-        0,
-        0,
-        0,
-        1,
-        0,
-        0,
-        0.5,
-        0,
-    ]  # it gives box 1 away
+    assert actions[6].tolist() == [1, 0, 0, 1, 0, 0, 1 / 8, 1, 0, 0, 0, 1, 0, 0, 0.5, 0]  # it gives box 1 away
 
 
 def test_the_text_shows_edges_owners_and_the_numbers_of_free_edges():

@@ -10,9 +10,7 @@ from neuro_envs import UsageError
 from neuro_envs.jump_runner import solve
 from support import FLAT, make
 
-courses = st.lists(st.sampled_from([1, 10, 20, 40, 40, 40, 50, 70, 100]), max_size=8).map(
-    lambda rest: FLAT + rest
-)
+courses = st.lists(st.sampled_from([1, 10, 20, 40, 40, 40, 50, 70, 100]), max_size=8).map(lambda rest: FLAT + rest)
 
 
 def by_the_book(heights):
@@ -179,12 +177,8 @@ def test_with_frame_skip_the_press_falls_on_the_first_frame():
 
 def test_the_classic_observation_is_the_originals():
     steps = replay(FLAT, [1] + [0] * 99, observation="classic")
-    np.testing.assert_allclose(
-        steps[0][0], [98.43 / 150, 0, 84.5 / 152.5, 110 / 150, 1, 1, 0.5, 0], rtol=1e-6
-    )
-    np.testing.assert_allclose(
-        steps[-2][0], [0.7, 0, 14.5 / 152.5, 0, 0.8, 0, 0.5, 1], rtol=1e-6
-    )  # the flag is next
+    np.testing.assert_allclose(steps[0][0], [98.43 / 150, 0, 84.5 / 152.5, 110 / 150, 1, 1, 0.5, 0], rtol=1e-6)
+    np.testing.assert_allclose(steps[-2][0], [0.7, 0, 14.5 / 152.5, 0, 0.8, 0, 0.5, 1], rtol=1e-6)  # the flag is next
 
 
 def test_grid_and_pixels_show_ground_flag_and_ball():
@@ -218,9 +212,7 @@ def test_a_bad_course_is_explained_wherever_it_is_given(course, message):
             use(course)
 
 
-@pytest.mark.parametrize(
-    "options", [{"frame_skip": 0}, {"frame_skip": 1.5}, {"observation": "rgb"}, {"course": [1]}]
-)
+@pytest.mark.parametrize("options", [{"frame_skip": 0}, {"frame_skip": 1.5}, {"observation": "rgb"}, {"course": [1]}])
 def test_a_bad_option_is_named(options):
     with pytest.raises(UsageError, match=next(iter(options))):
         make("jump-runner-1", **options)

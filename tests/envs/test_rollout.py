@@ -11,11 +11,7 @@ from neuro_envs.core.network import Network
 from neuro_envs.core.rollout import Rollout
 from support import VARIANTS, assert_same, network_for, over
 
-ACTIVATIONS = {
-    "relu": lambda x: np.maximum(x, 0),
-    "tanh": np.tanh,
-    "sigmoid": lambda x: 0.5 + np.tanh(x / 2) / 2,
-}
+ACTIVATIONS = {"relu": lambda x: np.maximum(x, 0), "tanh": np.tanh, "sigmoid": lambda x: 0.5 + np.tanh(x / 2) / 2}
 
 
 def choose(network, weights, observations, masks):
@@ -38,9 +34,7 @@ def stepped(env_id, options, network, weights, episodes, seed):
     returns, steps = np.zeros(episodes, np.float32), np.zeros(episodes, np.int32)
     running, successes = np.ones(episodes, bool), np.zeros(episodes, bool)
     while running.any():
-        observations, rewards, ended, _, info = envs.step(
-            choose(network, weights, observations, envs.action_masks())
-        )
+        observations, rewards, ended, _, info = envs.step(choose(network, weights, observations, envs.action_masks()))
         returns += rewards * running
         steps += running
         successes |= running & info.get("is_success", False)

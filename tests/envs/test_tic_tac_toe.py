@@ -79,7 +79,7 @@ def test_the_observations_are_from_the_movers_side():
         for layout in ("flat", "grid", "actions")
     )
     assert flat.reshape(9, 3).argmax(1).tolist() == [2, 2, 0, 0, 1, 0, 0, 0, 0]
-    assert (grid.reshape(3, 9).T == flat.reshape(9, 3)).all()
+    assert (flat.reshape(9, 3) == grid.reshape(3, 9).T).all()
     own, others = sides([0, 4, 1])
     kinds = [(0, 0), (1, 0), (2, 0), (0, 1), (1, 1), (0, 2)]
     for cell in range(9):
@@ -87,11 +87,7 @@ def test_the_observations_are_from_the_movers_side():
             [(len(own & set(line)), len(others & set(line))) for line in LINES if wanted(line)]
             for wanted in ({cell}.intersection, len)
         ]
-        row = [
-            1,
-            *(found[0].count(kind) / 2 for kind in kinds),
-            *(found[1].count(kind) / 4 for kind in kinds),
-        ]
+        row = [1, *(found[0].count(kind) / 2 for kind in kinds), *(found[1].count(kind) / 4 for kind in kinds)]
         assert actions[cell].tolist() == ([0] * 13 if cell in own | others else row)
 
 

@@ -4,7 +4,6 @@ import warnings
 
 import gymnasium as gym
 import numpy as np
-import pyspiel
 import pytest
 from gymnasium.vector import AutoresetMode
 from pettingzoo.test import api_test, seed_test
@@ -21,11 +20,10 @@ def lowest(observations, masks):
 
 
 @pytest.mark.parametrize(
-    ("size", "games"),
-    [(None, 10_000), ((1, 1), 500), ((2, 3), 5000), ((4, 5), 5000), ((12, 12), 100)],
-    ids=str,
+    ("size", "games"), [(None, 10_000), ((1, 1), 500), ((2, 3), 5000), ((4, 5), 5000), ((12, 12), 100)], ids=str
 )
 def test_random_games_agree_with_open_spiel(size, games):
+    pyspiel = pytest.importorskip("pyspiel")
     if size:
         envs = make_vec("dots-and-boxes", games, rows=size[0], cols=size[1], opponent=None)
         theirs = pyspiel.load_game("dots_and_boxes", {"num_rows": size[0], "num_cols": size[1]})
@@ -63,13 +61,7 @@ def test_an_illegal_move_forfeits_raises_or_is_replaced(name):
         return env.step(0)
 
     _, reward, ended, _, info = after_illegal("forfeit")
-    assert (reward, ended, info["illegal_move"], info["is_success"], info["to_play"]) == (
-        -1,
-        True,
-        True,
-        False,
-        1,
-    )
+    assert (reward, ended, info["illegal_move"], info["is_success"], info["to_play"]) == (-1, True, True, False, 1)
     assert not info["action_mask"].any()
     _, reward, ended, _, info = after_illegal("random")
     assert (reward, ended, (info["action_mask"] == 0).sum()) == (0, False, 2)
@@ -87,10 +79,7 @@ def test_an_illegal_move_forfeits_raises_or_is_replaced(name):
 def test_given_moves_leave_the_caller_to_move_for_one_episode(name, moves):
     env = make(name, seat="second")
     _, info = env.reset(seed=0, options={"moves": moves})
-    assert (np.flatnonzero(info["action_mask"] == 0).tolist(), info["to_play"]) == (
-        sorted(moves),
-        len(moves) % 2,
-    )
+    assert (np.flatnonzero(info["action_mask"] == 0).tolist(), info["to_play"]) == (sorted(moves), len(moves) % 2)
     assert (env.reset()[1]["action_mask"] == 0).sum() == 1
 
 
@@ -151,9 +140,7 @@ def test_a_callable_opponent_plays_as_the_caller_would_for_it(name):
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_with_a_callable_opponent_the_vector_environment_equals_single_ones(name, mode):
     native = make_vec(name, 4, opponent=lowest, autoreset_mode=mode)
-    sync = make_vec(
-        name, 4, opponent=lowest, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}
-    )
+    sync = make_vec(name, 4, opponent=lowest, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode})
     play_both(native, sync, 60, seed=2)
 
 
@@ -172,9 +159,7 @@ def test_a_callable_opponent_gets_a_batch_in_the_layout_that_it_names():
     assert env.step(4)[4]["action_mask"].tolist() == [0, 1, 1, 1, 0, 1, 1, 1, 1]
 
 
-@pytest.mark.parametrize(
-    ("reply", "message"), [([4], "reply 4 is illegal"), ([9], "not from 0 to 8"), (0, "shape")]
-)
+@pytest.mark.parametrize(("reply", "message"), [([4], "reply 4 is illegal"), ([9], "not from 0 to 8"), (0, "shape")])
 def test_an_illegal_reply_raises_and_the_caller_cannot_move_in_its_place(reply, message):
     single = make("tic-tac-toe", opponent=lambda *_: reply, seat="first")
     vector = make_vec("tic-tac-toe", 1, opponent=lambda *_: reply, seat="first")
@@ -188,9 +173,7 @@ def test_an_illegal_reply_raises_and_the_caller_cannot_move_in_its_place(reply, 
 
 @BOARDS
 def test_pettingzoos_own_checks_pass(name):
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # its advice against Dict observations, which its own boards use
+    with warnings.catch_warnings(action="ignore"):  # its advice against Dict observations, which its own boards use
         api_test(pettingzoo.env(name))
     seed_test(lambda: pettingzoo.env(name))
 

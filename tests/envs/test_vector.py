@@ -65,10 +65,7 @@ def test_gymnasiums_vector_wrappers_give_the_same_on_both(env_id):
         listed.reset(seed=0)
         steps = [listed.step(np.zeros(4, int)) for _ in range(150)]
         episodes = [
-            (info["episode"]["r"], info["episode"]["l"])
-            for step in steps
-            for info in step[4]
-            if "episode" in info
+            (info["episode"]["r"], info["episode"]["l"]) for step in steps for info in step[4] if "episode" in info
         ]
         results.append(([step[:4] for step in steps], np.array(episodes)))
     assert len(results[0][1])
@@ -109,14 +106,7 @@ def test_actions_of_any_integer_type_and_layout_are_taken():
 
     frozen = np.array([1, 0, 1])
     frozen.flags.writeable = False
-    forms = [
-        [1, 0, 1],
-        frozen,
-        frozen.astype(np.uint8),
-        frozen.astype(">i8"),
-        frozen > 0,
-        frozen.repeat(2)[::2],
-    ]
+    forms = [[1, 0, 1], frozen, frozen.astype(np.uint8), frozen.astype(">i8"), frozen > 0, frozen.repeat(2)[::2]]
     envs = make_vec("jump-runner-1", 3)
     for actions in (*forms, torch.tensor([1, 0, 1])):
         envs.reset(seed=0)
@@ -140,13 +130,7 @@ def test_without_autoreset_an_ended_episode_cannot_be_stepped():
 
 @pytest.mark.parametrize(
     "options",
-    [
-        {"num_envs": 0},
-        {"num_envs": 2**40},
-        {"device": "tpu"},
-        {"autoreset_mode": "soon"},
-        {"render_mode": "x"},
-    ],
+    [{"num_envs": 0}, {"num_envs": 2**40}, {"device": "tpu"}, {"autoreset_mode": "soon"}, {"render_mode": "x"}],
 )
 def test_bad_options_are_named(options):
     with pytest.raises(UsageError, match=next(iter(options))):

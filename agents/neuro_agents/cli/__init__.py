@@ -5,22 +5,20 @@ import sys
 
 import typer
 
-from neuro_agents.cli import models, playing, training
+from neuro_agents.cli import comparing, models, playing, training
 
 app = typer.Typer(
     help="Small games as very fast Gymnasium environments, and agents that learn them.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _name, _command in {
-    "train": training.train,
-    "evaluate": models.evaluate,
-    "watch": playing.watch,
-    "play": playing.play,
-    "export": models.export,
-    "list": models.list_all,
-}.items():
-    app.command(_name)(_command)
+app.command()(training.train)
+app.command()(models.evaluate)
+app.command()(comparing.compare)
+app.command()(playing.watch)
+app.command()(playing.play)
+app.command()(models.export)
+app.command("list")(models.list_all)
 
 MISTAKE, INTERRUPTED = 2, 130
 
@@ -29,9 +27,7 @@ def main(args: list[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one line on standard error, and status 2."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
-        status = app(
-            (sys.argv[1:] if args is None else args) or ["--help"], "neuro-envs", standalone_mode=False
-        )
+        status = app((sys.argv[1:] if args is None else args) or ["--help"], "neuro-envs", standalone_mode=False)
     except typer.Abort:
         status = INTERRUPTED
     except Exception as error:

@@ -1,20 +1,15 @@
 """Options and output that several commands share."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
-Env = Annotated[
-    str, typer.Argument(metavar="ENV", help="A short name, such as jump-runner-3, or a Gymnasium id.")
-]
-Model = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A run's folder, a model file, or a shipped model.")
-]
-OtherEnv = Annotated[
-    str | None, typer.Option("--env", help="Play this environment instead of the model's own.")
-]
+Env = Annotated[str, typer.Argument(metavar="ENV", help="A short name, such as jump-runner-3, or a Gymnasium id.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run's folder, a model file, or a shipped model.")]
+OtherEnv = Annotated[str | None, typer.Option("--env", help="Play this environment instead of the model's own.")]
 EnvArgs = Annotated[
     list[str] | None,
     typer.Option("--env-arg", metavar="NAME=VALUE", help="An option of the environment, such as rows=5."),
@@ -24,9 +19,7 @@ Settings = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same episodes.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
-AsJson = Annotated[
-    bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")
-]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite the output file.")]
 Generations = Annotated[int | None, typer.Option(help="Stop after this many generations in all.")]
 TimeLimit = Annotated[float | None, typer.Option(help="Stop after this many seconds of training in all.")]
@@ -39,7 +32,7 @@ def pairs(items: list[str] | None) -> dict[str, Any]:
         name, equals, text = item.partition("=")
         if not (name and equals):
             raise typer.BadParameter(f"{item!r} is not of the form NAME=VALUE")
-        values[name.replace("-", "_")] = value_of(text)
+        values[re.sub(r"-(?=[^.]*$)", "_", name)] = value_of(text)
     return values
 
 
@@ -71,9 +64,7 @@ def env_options(env_args: list[str] | None) -> dict[str, Any]:
         try:
             values["opponent"] = load(opponent, env_kwargs=size)
         except ValueError as error:
-            raise typer.BadParameter(
-                f"opponent must be one of {', '.join(OPPONENTS)}, or a model: {error}"
-            ) from None
+            raise typer.BadParameter(f"opponent must be one of {', '.join(OPPONENTS)}, or a model: {error}") from None
     return values
 
 

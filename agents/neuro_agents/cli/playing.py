@@ -82,18 +82,14 @@ def _window_closed() -> bool:
 
 def play(
     env: options.Env,
-    opponent: Annotated[
-        str | None, typer.Option(help="random, easy, medium, hard, perfect, none, or a model.")
-    ] = None,
+    opponent: Annotated[str | None, typer.Option(help="random, easy, medium, hard, perfect, none, or a model.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Play the same episode again and again.")] = None,
     env_args: options.EnvArgs = None,
 ) -> None:
     """Play a game yourself. The boards are played in the terminal, and the runner in a window."""
     from neuro_agents.task import Task
 
-    task = Task(
-        env, options.env_options([*(env_args or ()), *([f"opponent={opponent}"] if opponent else ())])
-    )
+    task = Task(env, options.env_options([*(env_args or ()), *([f"opponent={opponent}"] if opponent else ())]))
     if task.game and task.game.two_players:
         _play_in_terminal(task.make(render_mode="ansi"), seed)
     else:

@@ -20,7 +20,7 @@ def describe(record: "Progress") -> str:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[["Progress"], None]]:
+def progress_bar(title: str) -> Iterator[Callable[..., None]]:
     console, next_line = Console(stderr=True, markup=False, highlight=False), 0.0
     columns = (
         SpinnerColumn(),
@@ -31,14 +31,13 @@ def progress_bar(title: str) -> Iterator[Callable[["Progress"], None]]:
     with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("loading and compiling", total=None, title=title)
 
-        def show(record: "Progress") -> None:
+        def show(record: "Progress", run: str = title) -> None:
             nonlocal next_line
             total = None if record.validation_success is None else 1.001  # a full bar would stop the spinner
-            bar.update(
-                task, description=describe(record), total=total, completed=record.validation_success or 0
-            )
-            if not console.is_terminal and record.seconds >= next_line:
-                console.print(describe(record), soft_wrap=True)
+            done = record.validation_success or 0
+            bar.update(task, description=describe(record), total=total, completed=done, title=run)
+            if not console.is_terminal and (record.seconds >= next_line or record.generation == 1):
+                console.print(f"{run}: {describe(record)}", soft_wrap=True)
                 next_line = record.seconds + LINE_SECONDS
 
         yield show

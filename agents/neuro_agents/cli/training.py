@@ -36,9 +36,7 @@ def train(
     time_limit: options.TimeLimit = None,
     population: Annotated[int | None, typer.Option(help="Networks in a generation.")] = None,
     hidden: Annotated[str | None, typer.Option(help="Sizes of the hidden layers, such as 32,16.")] = None,
-    start: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Go on from this model's weights.")
-    ] = None,
+    start: Annotated[str | None, typer.Option(metavar="MODEL", help="Go on from this model's weights.")] = None,
     settings: options.Settings = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same run. By default 0.")] = None,
     device: options.Device = "auto",
@@ -47,9 +45,8 @@ def train(
 ) -> None:
     """Train an agent, save it with a plot and a GIF, and test it on unseen episodes."""
     import neuro_agents
-    from neuro_envs import SHORT_NAMES, resolve
 
-    env_id, env_kwargs = resolve(env), options.env_options(env_args)
+    env_kwargs = options.env_options(env_args)
     chosen = options.pairs(settings) | options.given(
         generations=generations,
         time_limit=time_limit,
@@ -58,16 +55,20 @@ def train(
     )
     common = {"seed": seed, "device": device, "resume": resume, "env_kwargs": env_kwargs, "start": start}
     run_in_folder(
-        out or default_folder(f"{SHORT_NAMES.get(env_id, env_id)}-{algo or 'ga'}", resume),
-        lambda **more: neuro_agents.train(env_id, algo, **options.merged(common | more, chosen)),
+        out or default_folder(env, algo or "ga", resume),
+        lambda **more: neuro_agents.train(env, algo, **options.merged(common | more, chosen)),
         as_json,
     )
 
 
-def default_folder(name: str, resume: bool) -> Path:
+def default_folder(env: str, purpose: str, resume: bool, marker: str = "run.json") -> Path:
+    """A new folder under runs/, or to resume, the latest of that name that holds the file `marker`."""
     from neuro_agents.training.folder import latest_folder, new_folder
+    from neuro_envs import SHORT_NAMES, resolve
 
-    return (latest_folder if resume else new_folder)(RUNS / re.sub(r"[^\w.-]", "-", name))
+    env_id = resolve(env)
+    stem = RUNS / re.sub(r"[^\w.-]", "-", f"{SHORT_NAMES.get(env_id, env_id)}-{purpose}")
+    return latest_folder(stem, marker) if resume else new_folder(stem)
 
 
 def run_in_folder(folder: Path, begin: Callable[..., "Run"], as_json: bool) -> None:

@@ -34,6 +34,10 @@ class Policy(ABC):
     @abstractmethod
     def player(self, population: Array, backend: Backend) -> Player: ...
 
+    @abstractmethod
+    def module(self, weights: np.ndarray) -> Any:
+        """A new `torch.nn.Module` with these weights, from a batch of observations to scores."""
+
     def takes(self, shape: tuple[int, ...]) -> bool:
         """Whether it also plays on observations of this shape, from a board of another size."""
         return False

@@ -30,6 +30,12 @@ class ImageArchitecture:
     activation: Activation
 
 
+@checked
+class TableArchitecture:
+    cells: Annotated[int, Field(ge=1, le=16)]
+    marks: Annotated[int, Field(ge=2, le=4)]
+
+
 def _module_policy(kind: str, architecture: Any, build: Callable[..., Any]) -> Policy:
     """A module of ours. Its weights start at zero, as a dense policy's do, whatever torch's seed is."""
     import torch
@@ -55,7 +61,13 @@ def _image(values: dict[str, Any]) -> Policy:
     return _module_policy("image", parse(ImageArchitecture, values, "architecture"), ImageNetwork)
 
 
-KINDS = {"dense": _dense, "image": _image}
+def _table(values: dict[str, Any]) -> Policy:
+    from neuro_agents.policies.networks import Table
+
+    return _module_policy("table", parse(TableArchitecture, values, "architecture"), Table)
+
+
+KINDS = {"dense": _dense, "image": _image, "table": _table}
 
 
 def policy_from(description: Mapping[str, Any], module: Any = None) -> Policy:
@@ -67,22 +79,24 @@ def policy_from(description: Mapping[str, Any], module: Any = None) -> Policy:
 
         return ModulePolicy(module)
     if kind == "custom":
-        raise UsageError(
-            f"it holds the weights of a {values.get('name')}: load it with na.load(path, module=...)"
-        )
+        raise UsageError(f"it holds the weights of a {values.get('name')}: load it with na.load(path, module=...)")
     return KINDS[kind](values)
 
 
 def default_policy(
-    task: Task, hidden: tuple[int, ...], activation: Activation, convolutions: Convolutions | None = None
+    task: Task,
+    hidden: tuple[int, ...],
+    activation: Activation,
+    convolutions: Convolutions | None = None,
+    outputs: int | None = None,
 ) -> Policy:
     """An action scorer where the task has features for each action, convolutions on images, else an MLP."""
     if task.per_action:
         return DensePolicy(Network((task.shape[1], *hidden, 1), activation, "scorer"))
     if not task.is_image:
-        return DensePolicy(Network((prod(task.shape), *hidden, task.outputs), activation))
+        return DensePolicy(Network((prod(task.shape), *hidden, outputs or task.outputs), activation))
     if convolutions is None:
         cell = -(-sorted(task.shape)[1] // VIEW_CELLS)
         convolutions = ((2, cell, cell),) if cell > 1 else ()
-    sizes = {"shape": task.shape, "convolutions": convolutions, "hidden": hidden, "outputs": task.outputs}
+    sizes = {"shape": task.shape, "convolutions": convolutions, "hidden": hidden, "outputs": outputs or task.outputs}
     return _image(sizes | {"activation": activation})

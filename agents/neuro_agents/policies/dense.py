@@ -24,6 +24,11 @@ class DensePolicy(Policy):
     def check_fits(self, task: Task) -> None:
         self.network.check_fits(prod(task.shape), task.outputs)
 
+    def module(self, weights: np.ndarray) -> Any:
+        from neuro_agents.policies.networks import DenseNetwork, with_weights
+
+        return with_weights(DenseNetwork(self.network), weights)
+
     def takes(self, shape: tuple[int, ...]) -> bool:
         return self.network.head == "scorer" and shape[1:] == self.network.sizes[:1]
 

@@ -10,6 +10,7 @@ from torch import nn
 from torch.func import functional_call, vmap
 
 from neuro_agents.policies.base import Player, Policy, check_shapes
+from neuro_agents.policies.networks import with_weights
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.core.backend import Backend, to_numpy
@@ -53,10 +54,7 @@ class ModulePolicy(Policy):
         return to_numpy(nn.utils.parameters_to_vector(self._module.parameters())).copy()
 
     def module(self, weights: np.ndarray) -> nn.Module:
-        """A new module with these weights."""
-        module = copy.deepcopy(self._module)
-        nn.utils.vector_to_parameters(torch.tensor(weights), module.parameters())
-        return module
+        return with_weights(copy.deepcopy(self._module), weights)
 
     def tensors(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         return {name: to_numpy(tensor) for name, tensor in self.module(weights).state_dict().items()}
@@ -87,9 +85,7 @@ class ModulePolicy(Policy):
                     raise
                 except RuntimeError:  # recurrent layers, or Python that branches on the data
                     vectorises = False
-            return torch.stack(
-                [one(self.split(w), inputs if shared else inputs[i]) for i, w in enumerate(population)]
-            )
+            return torch.stack([one(self.split(w), inputs if shared else inputs[i]) for i, w in enumerate(population)])
 
         return run
 
@@ -114,9 +110,7 @@ class ModulePolicy(Policy):
             assert scores is not None
             scores = ranked = scores.flatten(0, 1)
             if masks is not None:
-                ranked = scores.nan_to_num().masked_fill(
-                    torch.as_tensor(backend.array(masks)) == 0, -torch.inf
-                )
+                ranked = scores.nan_to_num().masked_fill(torch.as_tensor(backend.array(masks)) == 0, -torch.inf)
             return backend.array(ranked.argmax(1)), backend.array(scores)
 
         return play

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -10,12 +11,41 @@ from neuro_envs.core.network import Network
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
 
 
-def dense_layers(network: Network) -> nn.Sequential:
+def with_weights(module: nn.Module, weights: np.ndarray) -> nn.Module:
+    nn.utils.vector_to_parameters(torch.tensor(weights), module.parameters())
+    return module
+
+
+class DenseNetwork(nn.Sequential):
     """The torch twin of a compiled network, with the same tensor names."""
-    layers: list[nn.Module] = []
-    for inputs, outputs in pairwise(network.sizes):
-        layers += [nn.Linear(inputs, outputs, network.bias), ACTIVATIONS[network.activation]()]
-    return nn.Sequential(*layers[:-1])
+
+    def __init__(self, network: Network) -> None:
+        layers: list[nn.Module] = []
+        for inputs, outputs in pairwise(network.sizes):
+            layers += [nn.Linear(inputs, outputs, network.bias), ACTIVATIONS[network.activation]()]
+        super().__init__(*layers[:-1])
+        self.head = network.head
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        if self.head == "scorer":
+            return super().forward(observations).squeeze(-1)
+        outputs = super().forward(observations.flatten(1))
+        if self.head == "either":  # as scores for running and for jumping
+            return nn.functional.pad(outputs.amax(1, keepdim=True), (1, 0))
+        return outputs
+
+
+class Table(nn.Module):
+    """A row of action values for every board, given as one-hot marks for each cell."""
+
+    def __init__(self, cells: int, marks: int) -> None:
+        super().__init__()
+        self.values = nn.Parameter(torch.zeros(marks**cells, cells))
+        self.cells, self.marks = cells, marks
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        marks = observations.reshape(-1, self.cells, self.marks).argmax(2)
+        return self.values[(marks * self.marks ** torch.arange(self.cells, device=marks.device)).sum(1)]
 
 
 class ImageNetwork(nn.Module):
@@ -34,13 +64,11 @@ class ImageNetwork(nn.Module):
         channels, height, width = (shape[2], *shape[:2]) if self.channels_last else shape
         self.convolutions = nn.Sequential()
         for filters, kernel, stride in convolutions:
-            self.convolutions.extend(
-                [nn.Conv2d(channels, filters, kernel, stride), ACTIVATIONS[activation]()]
-            )
+            self.convolutions.extend([nn.Conv2d(channels, filters, kernel, stride), ACTIVATIONS[activation]()])
             channels, height, width = filters, (height - kernel) // stride + 1, (width - kernel) // stride + 1
-        self.dense = dense_layers(Network((channels * height * width, *hidden, outputs), activation))  # type: ignore[arg-type]
+        self.dense = DenseNetwork(Network((channels * height * width, *hidden, outputs), activation))  # type: ignore[arg-type]
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if self.channels_last:
             images = images.movedim(-1, 1)
-        return self.dense(self.convolutions(images).flatten(1))
+        return self.dense(self.convolutions(images))

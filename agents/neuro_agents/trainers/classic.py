@@ -64,10 +64,7 @@ class OriginalBreeding(CopyingOperator):
     def __init__(self, problem: PlayProblem, settings: ClassicSettings) -> None:
         super().__init__(problem)
         self._settings = settings
-        self.best_genes, self.best_score = (
-            problem.make_zeros(problem.solution_length),
-            problem.make_zeros(1)[0],
-        )
+        self.best_genes, self.best_score = (problem.make_zeros(problem.solution_length), problem.make_zeros(1)[0])
 
     def _do(self, batch: SolutionBatch) -> SolutionBatch:
         problem, settings, size = self.problem, self._settings, len(batch)
@@ -78,9 +75,7 @@ class OriginalBreeding(CopyingOperator):
         mothers, fathers = genes[ranking[pick_parents(scores, problem.make_uniform(2, size))]]
         children = cross_at_one_point(mothers, fathers, problem.generator)
         children = mutate(children, settings.mutation_rate, settings.mutation_scale, problem.generator)
-        fresh = cross_at_one_point(
-            self.best_genes.expand(size, -1), problem.random_genes(size), problem.generator
-        )
+        fresh = cross_at_one_point(self.best_genes.expand(size, -1), problem.random_genes(size), problem.generator)
         return as_batch(problem, fresh.where(problem.make_uniform(size, 1) < settings.fresh, children))
 
 
@@ -115,10 +110,7 @@ class ClassicTrainer(GeneticTrainer):
         return generation._replace(finished=generation.best == 1)  # from here on the original only copies it
 
     def state(self) -> dict[str, Array]:
-        return super().state() | {
-            "best_genes": self._breeding.best_genes,
-            "best_score": self._breeding.best_score,
-        }
+        return super().state() | {"best_genes": self._breeding.best_genes, "best_score": self._breeding.best_score}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         super().restore(state)

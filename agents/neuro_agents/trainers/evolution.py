@@ -2,8 +2,7 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,8 +12,9 @@ from pydantic import Field
 
 from neuro_agents.checked import checked
 from neuro_agents.episodes import Playground
-from neuro_agents.policies import DensePolicy, Policy
+from neuro_agents.policies import Policy
 from neuro_agents.seeds import derive
+from neuro_agents.trainers.threads import threads_for
 from neuro_agents.training.job import Generation, Job, Trainer
 from neuro_agents.training.settings import Count, Positive, Settings
 from neuro_agents.training.validation import fitness
@@ -41,10 +41,7 @@ class PlayProblem(Problem):
 
     def __init__(self, job: Job, policy: Policy) -> None:
         settings = job.settings
-        for what, each, limit in (
-            ("weights", policy.size, MAX_GENES),
-            ("episodes", settings.episodes, MAX_EPISODES),
-        ):
+        for what, each, limit in (("weights", policy.size, MAX_GENES), ("episodes", settings.episodes, MAX_EPISODES)):
             if settings.population * each > limit:
                 raise UsageError(
                     f"{settings.population:,} networks with {each:,} {what} each pass the limit of {limit:,} in all"
@@ -59,7 +56,7 @@ class PlayProblem(Problem):
             store_solution_stats=False,
         )
         self.job, self.rounds, self.steps = job, 0, 0
-        self.origin = torch.tensor(job.start.weights if job.start else policy.origin(), device=job.device)
+        self.origin = torch.tensor(job.first_weights(policy), device=job.device)
         self.spread = torch.tensor(policy.spread(), device=job.device)
         self.playgrounds = [Playground(task, policy, job.device) for task in job.training_tasks()]
         self.playgrounds[0].warm_up()
@@ -69,9 +66,7 @@ class PlayProblem(Problem):
 
     def random_genes(self, count: int) -> torch.Tensor:
         shape = (count, len(self.origin))
-        return torch.randn(shape, generator=self.generator, device=self.device).mul_(
-            self.job.settings.initial_scale
-        )
+        return torch.randn(shape, generator=self.generator, device=self.device).mul_(self.job.settings.initial_scale)
 
     def _fill(self, values: torch.Tensor) -> None:
         values[:] = self.random_genes(len(values))
@@ -115,7 +110,7 @@ class EvolutionTrainer(Trainer):
 
     def step(self) -> Generation:
         self.problem.steps = 0
-        with _torch_threads(1 if isinstance(self.policy, DensePolicy) else torch.get_num_threads()):
+        with threads_for(self.policy):
             genes, scores = self.evolve()
             best, mean = float(scores.max()), float(scores.mean())
             return Generation(to_numpy(self.problem.weights(genes)), best, mean, self.problem.steps)
@@ -139,14 +134,3 @@ class EvolutionTrainer(Trainer):
 
 def genes_and_scores(batch: SolutionBatch) -> tuple[torch.Tensor, torch.Tensor]:
     return batch.access_values(keep_evals=True), batch.access_evals(0)
-
-
-@contextmanager
-def _torch_threads(count: int) -> Iterator[None]:
-    """Idle torch threads spin on the cores that the compiled rollout needs, and the operators are small."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

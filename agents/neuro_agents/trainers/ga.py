@@ -49,9 +49,7 @@ class NextGeneration(CopyingOperator):
         self._fresh = int(settings.fresh * size)
         self._children = size - self._elites - self._fresh
         even = self._children + self._children % 2
-        self._cross = CROSSOVERS[settings.crossover](
-            problem, tournament_size=settings.tournament, num_children=even
-        )
+        self._cross = CROSSOVERS[settings.crossover](problem, tournament_size=settings.tournament, num_children=even)
 
     def _do(self, batch: SolutionBatch) -> SolutionBatch:
         problem, settings = self.problem, self._settings
@@ -69,11 +67,7 @@ class GeneticTrainer(EvolutionTrainer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.search = GeneticAlgorithm(
-            self.problem,
-            popsize=self.settings.population,
-            operators=[self.breeder()],
-            elitist=False,
-            re_evaluate=False,
+            self.problem, popsize=self.settings.population, operators=[self.breeder()], elitist=False, re_evaluate=False
         )
 
     def breeder(self) -> CopyingOperator:

@@ -18,22 +18,16 @@ class UniformCrossOver(CrossOver):
 
     def _do_cross_over(self, mothers: torch.Tensor, fathers: torch.Tensor) -> SolutionBatch:
         heads = coin_tosses(mothers, self.problem.generator)
-        return self._make_children_batch(
-            torch.cat([mothers.where(heads, fathers), fathers.where(heads, mothers)])
-        )
+        return self._make_children_batch(torch.cat([mothers.where(heads, fathers), fathers.where(heads, mothers)]))
 
 
 def coin_tosses(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     """Eight from each random number, as drawing them is the slowest part of a crossover."""
-    words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device).random_(
-        generator=generator
-    )
+    words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device).random_(generator=generator)
     return (words.view(torch.uint8)[: like.numel()] & 1).view(torch.bool).view(like.shape)
 
 
-def cross_at_one_point(
-    mothers: torch.Tensor, fathers: torch.Tensor, generator: torch.Generator
-) -> torch.Tensor:
+def cross_at_one_point(mothers: torch.Tensor, fathers: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     """One child for each pair of rows."""
     count, length = mothers.shape
     cuts = torch.randint(length + 1, (count, 1), generator=generator, device=mothers.device)

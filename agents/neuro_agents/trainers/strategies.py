@@ -11,12 +11,7 @@ from evotorch.algorithms import CMAES, PGPE, SNES
 from pydantic import Field
 
 from neuro_agents.checked import checked
-from neuro_agents.trainers.evolution import (
-    MAX_POPULATION,
-    EvolutionSettings,
-    EvolutionTrainer,
-    genes_and_scores,
-)
+from neuro_agents.trainers.evolution import MAX_POPULATION, EvolutionSettings, EvolutionTrainer, genes_and_scores
 from neuro_agents.training.job import Job
 from neuro_agents.training.settings import Positive, Rate
 from neuro_envs.core.compiler import Array

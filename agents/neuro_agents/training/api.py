@@ -88,9 +88,7 @@ def train(
             raise UsageError("resume needs the run's folder, as `out`")
         job = resumed_job(folder, env, algo, seed, device, env_kwargs or {}, settings, policy, start)
     else:
-        job = Job.plan(
-            env, algo or "ga", seed or 0, device, env_kwargs, settings, _policy(policy), _agent(start, env)
-        )
+        job = Job.plan(env, algo or "ga", seed or 0, device, env_kwargs, settings, _policy(policy), _agent(start, env))
     return run_to_end(Training(job, folder, resume), on_progress)
 
 
@@ -104,11 +102,7 @@ def run_to_end(training: Training, on_progress: Callable[[Progress], None] | Non
             if on_progress:
                 on_progress(record)
     run = Run(
-        training.agent,
-        training.history,
-        str(training.stop_reason),
-        training.job,
-        folder.path if folder else None,
+        training.agent, training.history, str(training.stop_reason), training.job, folder.path if folder else None
     )
     if folder:
         from neuro_agents.training.plot import plot_run  # matplotlib takes half a second to import
@@ -155,19 +149,13 @@ def resumed_job(
     ]
     for name, given, kept in comparisons:
         if given != kept:
-            raise UsageError(
-                f"the run in {folder.path} has {name} {kept!r}, and cannot resume with {given!r}"
-            )
+            raise UsageError(f"the run in {folder.path} has {name} {kept!r}, and cannot resume with {given!r}")
     policy = load(folder.path, module=module).policy if folder.model.exists() else _policy(module)
     device = stored.device if str(device) == "auto" else device
     options = stored.env_kwargs | dict(env_kwargs)
-    job = Job.plan(
-        stored.env_id, stored.algo, stored.seed, device, options, merged, policy, _agent(start, env)
-    )
+    job = Job.plan(stored.env_id, stored.algo, stored.seed, device, options, merged, policy, _agent(start, env))
     if job.device.partition(":")[0] != stored.device.partition(":")[0]:
         raise UsageError(
             f"the run in {folder.path} was on {stored.device}, whose random numbers {job.device} cannot continue"
         )
-    return replace(
-        job, command=stored.command + "".join(f" --set {name}={json.dumps(asked[name])}" for name in limits)
-    )
+    return replace(job, command=stored.command + "".join(f" --set {name}={json.dumps(asked[name])}" for name in limits))

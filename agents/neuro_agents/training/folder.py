@@ -17,12 +17,7 @@ from neuro_agents.storage import MODEL_FILE
 from neuro_agents.training.progress import Progress
 from neuro_envs import UsageError
 
-JOB_FILE, LOG_FILE, CHECKPOINT_FILE, RESULT_FILE = (
-    "run.json",
-    "log.jsonl",
-    "checkpoint.safetensors",
-    "result.json",
-)
+JOB_FILE, LOG_FILE, CHECKPOINT_FILE, RESULT_FILE = ("run.json", "log.jsonl", "checkpoint.safetensors", "result.json")
 PLOT_FILE, GIF_FILE, LOCK_FILE = "progress.png", "play.gif", ".lock"
 MAX_JOB_BYTES = 2**20
 
@@ -80,9 +75,7 @@ class RunFolder:
         if not path.is_file():
             return []
         with path.open("rb") as log:
-            lines = [
-                line for line in islice(log, generations) if line.endswith(b"\n")
-            ]  # a kill can tear the last
+            lines = [line for line in islice(log, generations) if line.endswith(b"\n")]  # a kill can tear the last
         try:
             return [parse(Progress, json.loads(line), "a record") for line in lines]
         except ValueError as error:
@@ -115,10 +108,8 @@ def new_folder(stem: Path) -> Path:
     return next(path for path in _numbered(stem) if not path.exists())
 
 
-def latest_folder(stem: Path) -> Path:
+def latest_folder(stem: Path, marker: str) -> Path:
     """Of the runs that `new_folder(stem)` has named, the one begun last."""
-    numbered = [
-        path for path in stem.parent.glob(f"{stem.name}-*") if path.name[len(stem.name) + 1 :].isdecimal()
-    ]
-    jobs = [path / JOB_FILE for path in (stem, *numbered) if (path / JOB_FILE).is_file()]
+    numbered = [path for path in stem.parent.glob(f"{stem.name}-*") if path.name[len(stem.name) + 1 :].isdecimal()]
+    jobs = [path / marker for path in (stem, *numbered) if (path / marker).is_file()]
     return max(jobs, key=lambda job: job.stat().st_mtime).parent if jobs else stem

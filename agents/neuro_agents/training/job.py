@@ -53,7 +53,7 @@ class Job:
         seed, algo = whole("seed", seed, 0, MAX_SEED), one_of("algo", algo, ALGORITHMS)
         options, preset = defaults(env_id, algo, (start.env_kwargs if start else {}) | env_kwargs)
         task = Task(env_id, options)
-        device = choose_device(device, task)
+        device = choose_device("cpu" if str(device) == "auto" and trainer_class(algo).prefers_cpu else device, task)
         if any(name in settings for name in LIMITS):  # a caller's limit is not cut short by a default one
             preset |= dict.fromkeys(LIMITS)
         checked = parse(trainer_class(algo).Settings, preset | settings, f"settings of {algo}")
@@ -74,15 +74,14 @@ class Job:
                     flag,
                     f"{name}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}",
                 ]
-        return cls(
-            task, algo, seed, device, checked, shlex.join(words), start.policy if start else policy, start
-        )
+        return cls(task, algo, seed, device, checked, shlex.join(words), start.policy if start else policy, start)
 
     def choose_policy(self) -> Policy:
         settings = self.settings
-        return self.policy or default_policy(
-            self.task, settings.hidden, settings.activation, settings.convolutions
-        )
+        return self.policy or default_policy(self.task, settings.hidden, settings.activation, settings.convolutions)
+
+    def first_weights(self, policy: Policy) -> np.ndarray:
+        return self.start.weights if self.start else policy.origin()
 
     def training_tasks(self) -> list[Task]:
         return [self.task.but(opponent=name) for name in self.settings.opponents] or [self.task]
@@ -114,6 +113,7 @@ class Trainer(ABC):
     """An algorithm. It is built from a `Job`, and compiles what it needs then, outside the clock."""
 
     Settings: ClassVar[type[Settings]]
+    prefers_cpu: ClassVar[bool] = False  # its steps are too small for a GPU to pay
     policy: Policy
 
     @abstractmethod

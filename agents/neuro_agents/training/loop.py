@@ -93,26 +93,15 @@ class Training:
             raise UsageError("no generation has finished yet")
         job, now = self.job, self._snapshot.progress
         about = {name: value for name, value in job.record().items() if not name.startswith("env_")}
-        return Agent(
-            job.task, self.trainer.policy, self._snapshot.champion.weights, about | {"progress": asdict(now)}
-        )
+        return Agent(job.task, self.trainer.policy, self._snapshot.champion.weights, about | {"progress": asdict(now)})
 
     def _advance(self) -> Progress:
         before = self._snapshot.progress if self._snapshot else Progress(0, 0, 0, None, None, 0, None, False)
         began = perf_counter() - before.seconds
         self.latest = latest = self.trainer.step()
-        generation, steps, champion = (
-            before.generation + 1,
-            before.steps + latest.steps,
-            self._validation.champion,
-        )
+        generation, steps, champion = (before.generation + 1, before.steps + latest.steps, self._validation.champion)
         due = generation % self.job.settings.validate_every == 0
-        if (
-            due
-            or not champion
-            or latest.finished
-            or self._limit_reached(generation, perf_counter() - began, steps)
-        ):
+        if due or not champion or latest.finished or self._limit_reached(generation, perf_counter() - began, steps):
             champion = self._validation.challenge(latest.candidate)
         state, seconds = self.trainer.state(), perf_counter() - began
         figures = (latest.best, latest.mean, champion.mean_return, champion.success, champion.solved)
@@ -133,11 +122,7 @@ class Training:
         tensors = {name: to_numpy(array) for name, array in snapshot.state.items()} | {
             CHAMPION: champion.pop("weights")
         }
-        header = {
-            "generation": snapshot.progress.generation,
-            "finished": snapshot.finished,
-            CHAMPION: champion,
-        }
+        header = {"generation": snapshot.progress.generation, "finished": snapshot.finished, CHAMPION: champion}
         save(self.agent, folder.model, overwrite=True)
         folder.write_checkpoint(tensors, header)
         self._saved, self._next_save = snapshot, perf_counter() + CHECKPOINT_SECONDS

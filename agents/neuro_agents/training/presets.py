@@ -23,11 +23,7 @@ def defaults(env_id: str, algo: str, env_kwargs: Mapping[str, Any]) -> tuple[dic
     settings: dict[str, Any] = {"goal_return": gym.spec(env_id).reward_threshold}
     for preset in _presets():
         chosen = fnmatch(name, preset.get("env", "*")) and algo in preset.get("algos", [algo])
-        if chosen and all(
-            options.get(key, "default") in values for key, values in preset.get("when", {}).items()
-        ):
+        if chosen and all(options.get(key, "default") in values for key, values in preset.get("when", {}).items()):
             options |= preset.get("options", {}) | dict(env_kwargs)
-            settings |= {
-                key: None if value == "none" else value for key, value in preset.get("settings", {}).items()
-            }
+            settings |= {key: None if value == "none" else value for key, value in preset.get("settings", {}).items()}
     return options, settings

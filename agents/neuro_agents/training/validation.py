@@ -59,11 +59,7 @@ class Validation:
                 raise UsageError("a return is NaN or infinite: check the environment's rewards")
             values = fitness(returns, settings.loss_cost)
             outclassed = self.champion is not None and _at_best(values) < self.champion.fitness
-            if (
-                stop < total
-                and outclassed
-                and not self._meets_goals(_at_best(returns), _at_best(successes), returns)
-            ):
+            if stop < total and outclassed and not self._meets_goals(_at_best(returns), _at_best(successes), returns):
                 return None
         success = float(successes.mean()) if self._playground.tells_success else None
         solved = self._meets_goals(returns.mean(), successes.mean(), returns)

@@ -1,0 +1,40 @@
+"""The command that compares algorithms."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+import typer
+
+from neuro_agents.cli import options
+from neuro_agents.cli.training import Out, Resume, default_folder
+
+
+def compare(
+    env: options.Env,
+    algos: Annotated[str, typer.Option(help="Separated by commas. Random search is always added.")] = "ga,ppo,dqn",
+    seeds: Annotated[int, typer.Option(help="Runs of each algorithm.")] = 5,
+    time_limit: Annotated[float | None, typer.Option(help="Each run's budget in seconds. By default 30.")] = None,
+    step_limit: Annotated[int | None, typer.Option(help="Each run's budget in environment steps.")] = None,
+    goal: Annotated[float | None, typer.Option(help="The success rate that counts as solved, such as 0.99.")] = None,
+    out: Out = None,
+    resume: Resume = False,
+    settings: options.Settings = None,
+    seed: Annotated[int, typer.Option(help="The first run's.")] = 0,
+    device: options.Device = "auto",
+    env_args: options.EnvArgs = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train several algorithms and seeds on equal budgets, and write a table and learning curves."""
+    from neuro_agents.cli.progress import progress_bar
+    from neuro_agents.comparison import contest
+
+    folder = out or default_folder(env, "compare", resume, contest.PLAN_FILE)
+    chosen = options.pairs(settings) | options.given(time_limit=time_limit, step_limit=step_limit, goal_success=goal)
+    names = [name.strip() for name in algos.split(",")]
+    common = {"out": folder, "seeds": seeds, "seed": seed, "device": device, "resume": resume}
+    with redirect_stdout(sys.stderr), progress_bar(folder.name) as show:
+        common |= {"env_kwargs": options.env_options(env_args), "on_progress": lambda name, record: show(record, name)}
+        result = contest.compare(env, names, **options.merged(common, chosen))
+    text = f"{result}\nMedians over seeds, with 95% intervals. Saved in {folder}, with the curves."
+    options.report(as_json, result.summary() | {"folder": str(folder)}, text)

@@ -1,0 +1,124 @@
+"""Running a comparison: one ordinary run for each algorithm and seed, all with the same goal and budget."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import neuro_envs
+from neuro_agents.comparison.results import Entry, Standing, markdown, plot_curves, standings
+from neuro_agents.evaluation import evaluate
+from neuro_agents.files import PathLike, read_json, replacing, write_json
+from neuro_agents.storage import plain
+from neuro_agents.tensor_file import FORMAT
+from neuro_agents.training.api import resumed_job
+from neuro_agents.training.folder import JOB_FILE, MAX_JOB_BYTES, RunFolder
+from neuro_agents.training.job import Job
+from neuro_agents.training.loop import Training
+from neuro_agents.training.presets import defaults
+from neuro_agents.training.progress import Progress
+from neuro_agents.training.settings import LIMITS, Settings
+from neuro_envs import UsageError
+from neuro_envs.errors import whole
+
+PLAN_FILE, TABLE_FILE, PLOT_FILE, RESULT_FILE = "comparison.json", "table.md", "curves.png", "result.json"
+DEFAULT_ALGOS = ("ga", "ppo", "dqn", "random")
+DEFAULT_SECONDS = 30
+SHARED = ("goal_success", "goal_return", "goal_losses", "validation_episodes", "loss_cost")
+MAX_SEEDS = 1000
+TEST_SEED = 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    plan: dict[str, Any]
+    entries: list[Entry]
+    standings: list[Standing]
+    folder: Path
+
+    def __str__(self) -> str:
+        return markdown(self.standings)
+
+    def summary(self) -> dict[str, Any]:
+        return self.plan | {"standings": [asdict(standing) for standing in self.standings]}
+
+
+def compare(
+    env: str,
+    algos: Sequence[str] = DEFAULT_ALGOS,
+    *,
+    out: PathLike,
+    seeds: int = 5,
+    seed: int = 0,
+    device: Any = "auto",
+    env_kwargs: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    on_progress: Callable[[str, Progress], None] | None = None,
+    **settings: Any,
+) -> Comparison:
+    """Train each algorithm with `seeds` seeds from `seed` on, and test all on the same unseen episodes.
+
+    The budget is `time_limit` or `step_limit`. Other settings apply to all, or as `ppo.epochs` to one algorithm.
+    Random search always takes part. The table and the curves are written to `out`.
+    """
+    env_id, folder, env_kwargs = neuro_envs.resolve(env), RunFolder(out), dict(env_kwargs or {})
+    algos, seeds = list(dict.fromkeys([*algos, "random"])), whole("seeds", seeds, 1, MAX_SEEDS)
+    settings = _equal_terms(env_id, env_kwargs, settings, algos)
+    plan = plain({"format": FORMAT, "env_id": env_id, "algos": algos, "seed": seed, "seeds": seeds})
+    plan |= {"env_kwargs": plain(env_kwargs), "settings": plain(settings)}
+    jobs = {
+        f"{algo}-{number}": Job.plan(env_id, algo, number, device, env_kwargs, _settings_of(algo, settings))
+        for number in range(seed, seed + seeds)
+        for algo in algos
+    }
+    if not resume:
+        folder.check_unused()
+    elif (stored := read_json(folder.path / PLAN_FILE, MAX_JOB_BYTES, "a comparison's plan")) != plan:
+        changed = ", ".join(key for key in plan if not isinstance(stored, dict) or stored.get(key) != plan[key])
+        raise UsageError(f"the comparison in {folder.path} has other {changed}: resume it with its own arguments")
+    folder.claim()
+    try:
+        write_json(folder.path / PLAN_FILE, plan)
+        entries = [
+            _entry(job, RunFolder(folder.path / name), on_progress and partial(on_progress, name))
+            for name, job in jobs.items()
+        ]
+        comparison = Comparison(plan, entries, standings(entries), folder.path)
+        write_json(folder.path / RESULT_FILE, comparison.summary())
+        with replacing(folder.path / TABLE_FILE) as temporary:
+            temporary.write_text(f"{comparison}\n", encoding="utf-8")
+        plot_curves(entries, next(iter(jobs.values())).task.name, folder.path / PLOT_FILE)
+    finally:
+        folder.release()
+    return comparison
+
+
+def _equal_terms(env_id: str, env_kwargs: dict[str, Any], settings: dict[str, Any], algos: list[str]) -> dict[str, Any]:
+    """Presets may give algorithms different goals and limits. Here all get the genetic algorithm's, and one budget."""
+    for name in settings:
+        algo, dot, own = name.partition(".")
+        if dot and (algo not in algos or own in (*SHARED, *LIMITS)):
+            raise UsageError(f"{name} names no algorithm in this comparison, or a goal or limit, which all must share")
+    preset = {field.name: field.default for field in fields(Settings)} | defaults(env_id, "ga", env_kwargs)[1]
+    budget = {} if any(name in settings for name in LIMITS) else {"time_limit": DEFAULT_SECONDS}
+    return {name: preset[name] for name in SHARED} | budget | settings
+
+
+def _settings_of(algo: str, settings: dict[str, Any]) -> dict[str, Any]:
+    own = {name.removeprefix(f"{algo}."): value for name, value in settings.items() if name.startswith(f"{algo}.")}
+    return {name: value for name, value in settings.items() if "." not in name} | own
+
+
+def _entry(job: Job, folder: RunFolder, on_progress: Callable[[Progress], None] | None) -> Entry:
+    """A finished run that is resumed trains no further, so this serves for those too."""
+    resume = (folder.path / JOB_FILE).exists()
+    if resume:
+        job = resumed_job(folder, job.task.env_id, job.algo, job.seed, job.device, job.task.env_kwargs, {})
+    with Training(job, folder, resume) as training:
+        for record in training:
+            if on_progress:
+                on_progress(record)
+    has_goal = any(getattr(job.settings, name) is not None for name in SHARED if name.startswith("goal"))
+    test = evaluate(training.agent, seed=TEST_SEED, device=job.device)
+    return Entry(job.algo, job.seed, training.history, test, has_goal, job.task.game is not None)

@@ -1,0 +1,84 @@
+"""Deep Q-learning by Stable-Baselines3, taught to keep to legal moves."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from stable_baselines3 import DQN
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+from torch import nn
+
+from neuro_agents.checked import checked
+from neuro_agents.trainers.reinforcement import Actor, ReinforcementSettings, ReinforcementTrainer, Unchanged
+from neuro_agents.training.settings import Count, Rate
+from neuro_envs import UsageError
+from neuro_envs.core.compiler import Array
+
+ILLEGAL_VALUE = -1e9
+MAX_MEMORY_NUMBERS = 2**28  # observed numbers in the replay memory, which stores each twice
+
+
+@checked
+class DqnSettings(ReinforcementSettings):
+    memory: Count = 100_000  # steps, or as many as fit in 2 GB
+    updates: Annotated[int, Field(ge=1, le=1000)] = 1  # after each step of all environments
+    target_steps: Count = 2000  # between copies to the target network
+    lookahead: Annotated[int, Field(ge=1, le=100)] = 3  # steps of real reward in each target
+    exploration_steps: Count = 50_000  # over which the share of random actions falls from 1 to `exploration`
+    exploration: Rate = 0.02
+
+
+class LegalValues(nn.Module):
+    """Neither the greedy action nor a target may be an illegal move, so those get a very low value."""
+
+    def __init__(self, actor: Actor, legal: Callable[[Array], Array] | None) -> None:
+        super().__init__()
+        self.actor, self._legal = actor, legal
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        values = self.actor(observations)
+        return values.masked_fill(self._legal(observations) == 0, ILLEGAL_VALUE) if self._legal else values
+
+
+class DqnTrainer(ReinforcementTrainer):
+    Settings = DqnSettings
+
+    def build(self, **common: Any) -> Any:
+        job, settings, policy, task = self.job, self.settings, self.policy, self.job.task
+        if not task.discrete:
+            raise UsageError(f"dqn needs discrete actions, and {task.name} has continuous ones")
+        legal = task.game.rules.observation.legal if task.game else None
+
+        class Networks(DQNPolicy):
+            def make_q_net(self) -> QNetwork:
+                network = super().make_q_net()
+                network.q_net = LegalValues(Actor(task, policy, job.first_weights(policy), last_gain=0.1), legal)  # type: ignore[assignment]
+                return network.to(self.device)
+
+        class Exploring(DQN):
+            def _sample_action(self, *_: Any) -> tuple[np.ndarray, np.ndarray]:
+                """Each environment explores by itself, where Stable-Baselines3 has all or none do so."""
+                with torch.no_grad():
+                    values = self.q_net(torch.as_tensor(self._last_obs, device=self.device)).cpu().numpy()
+                rate = max(1 - self.num_timesteps / settings.exploration_steps, settings.exploration)
+                anything = np.random.random(values.shape) + (values > ILLEGAL_VALUE)
+                actions = np.where(np.random.random((len(values), 1)) < rate, anything, values).argmax(1)
+                return actions, actions
+
+        return Exploring(
+            Networks,
+            buffer_size=min(settings.memory, MAX_MEMORY_NUMBERS // int(np.prod(task.shape))),
+            learning_starts=settings.batch_size,
+            train_freq=1,
+            gradient_steps=settings.updates,
+            target_update_interval=settings.target_steps,
+            n_steps=settings.lookahead,
+            policy_kwargs={"features_extractor_class": Unchanged, "net_arch": [], "optimizer_kwargs": {"fused": True}},
+            **common,
+        )
+
+    @property
+    def actor(self) -> Actor:
+        return self.model.q_net.q_net.actor

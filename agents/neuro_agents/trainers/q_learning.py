@@ -1,0 +1,88 @@
+"""Tabular Q-learning for tic-tac-toe, on many games at once."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from neuro_agents.checked import checked
+from neuro_agents.policies import policy_from
+from neuro_agents.seeds import derive
+from neuro_agents.training.job import Generation, Job, Trainer
+from neuro_agents.training.settings import Count, Rate, Settings
+from neuro_agents.training.validation import fitness
+from neuro_envs import UsageError
+from neuro_envs.core.batch import Batch
+from neuro_envs.core.compiler import Array
+from neuro_envs.core.stepping import TERMINATED
+
+CELLS, MARKS = 9, 3
+DIGITS = (MARKS ** np.arange(CELLS)[:, None] * np.arange(MARKS)).ravel()  # a flat observation's row in the table
+
+
+@checked
+class QSettings(Settings):
+    envs: Annotated[int, Field(ge=1, le=2**20)] = 4096
+    generation_steps: Count = 16
+    learning_rate: Rate = 0.05  # the least that one visit counts; early visits are simply averaged
+    discount: Rate = 1.0
+    exploration: Rate = 0.5
+
+
+class QTrainer(Trainer):
+    Settings = QSettings
+    prefers_cpu = True
+
+    def __init__(self, job: Job) -> None:
+        if job.task.name != "tic-tac-toe" or job.task.shape != DIGITS.shape or job.device != "cpu":
+            raise UsageError("q-learning is for tic-tac-toe, with the flat observation, on the CPU")
+        self._job, self.policy = job, policy_from({"kind": "table", "cells": CELLS, "marks": MARKS})
+        if job.policy and job.policy.describe() != self.policy.describe():
+            raise UsageError("q-learning fills a table, and cannot train a network")
+        self._values = job.first_weights(self.policy).reshape(-1, CELLS).copy()
+        self._visits = np.zeros(self._values.size, np.int64)
+        assert job.task.game is not None
+        self._batch = Batch(job.task.game, job.settings.envs)
+        self._batch.deal([task.game for task in job.training_tasks()])
+        self._begin()
+
+    def _begin(self) -> None:
+        steps = int(self._visits.sum())
+        self._rng = np.random.default_rng(derive(self._job.seed, "operators", steps))
+        self._now = self._batch.reset(derive(self._job.seed, "training", steps))
+
+    def step(self) -> Generation:
+        settings, returns = self._job.settings, []
+        for _ in range(settings.generation_steps):
+            rows, values = self._look_up(self._now)
+            anything = self._rng.random(values.shape) + self._now.masks
+            actions = np.where(self._rng.random((len(rows), 1)) < settings.exploration, anything, values).argmax(1)
+            after = self._batch.step(actions)
+            ended = after.flags[TERMINATED]
+            future = np.where(ended, 0, self._look_up(after)[1].max(1))
+            self._learn(rows * CELLS + actions, fitness(after.rewards, settings.loss_cost) + settings.discount * future)
+            returns.append(after.rewards[ended])
+            self._now = self._batch.restart()
+        played = np.concatenate(returns)
+        best, mean = (float(played.max()), float(played.mean())) if len(played) else (None, None)
+        return Generation(self._values.ravel().copy(), best, mean, settings.generation_steps * settings.envs)
+
+    def _look_up(self, report: Array) -> tuple[np.ndarray, np.ndarray]:
+        rows = (report.observations @ DIGITS.astype(np.float32)).astype(np.int64)
+        return rows, np.where(report.masks, self._values[rows], -np.inf)
+
+    def _learn(self, entries: np.ndarray, targets: np.ndarray) -> None:
+        """Move each entry towards the mean of its targets, as far as that many single updates would."""
+        entries, which, counts = np.unique(entries, return_inverse=True, return_counts=True)
+        self._visits[entries] += counts
+        rates = np.maximum(counts / self._visits[entries], 1 - (1 - self._job.settings.learning_rate) ** counts)
+        values = self._values.reshape(-1)
+        values[entries] += rates * (np.bincount(which, targets) / counts - values[entries])
+
+    def state(self) -> dict[str, Array]:
+        return {"values": self._values.copy(), "visits": self._visits.copy()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._values[:], self._visits[:] = state["values"], state["visits"]
+        self._begin()

@@ -1,0 +1,40 @@
+"""Compare the algorithms on all six environments, and write docs/results.md. Name some to run only those."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from neuro_agents.comparison.contest import PLOT_FILE, TABLE_FILE
+from scripts.benchmarks.__main__ import hardware
+
+DOCS = Path(__file__).parents[1] / "docs"
+EASY = "--goal 0.99 --set validation_episodes=1000 --time-limit 10"
+CONTESTS = {
+    "jump-runner-1": f"--seeds 3 {EASY}",
+    "jump-runner-2": f"--seeds 3 {EASY}",
+    "jump-runner-3": f"--seeds 5 {EASY}",
+    "jump-runner-4": "--seeds 3 --goal 0.9 --set validation_episodes=1000 --time-limit 25",
+    "tic-tac-toe": "--seeds 3 --algos ga,ppo,dqn,q-learning --time-limit 10",
+    "dots-and-boxes": "--seeds 3 --time-limit 20",
+}
+
+
+def section(env: str) -> str:
+    command = f"compare {env} {CONTESTS[env]} --device cpu"
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-m", "neuro_agents", *shlex.split(command), "--out", folder], check=True)
+        table = (Path(folder) / TABLE_FILE).read_text(encoding="utf-8")
+        shutil.copy(Path(folder) / PLOT_FILE, DOCS / "images" / f"compare-{env}.png")
+    return f"{env}\n\n`neuro-envs {command}`, on {hardware('cpu')}:\n\n{table}\n![Curves](images/compare-{env}.png)\n"
+
+
+if __name__ == "__main__":
+    for env in sys.argv[1:] or CONTESTS:
+        new = section(env)
+        introduction, *old = (DOCS / "results.md").read_text(encoding="utf-8").split("\n## ")
+        sections = {text.partition("\n")[0]: text for text in [*old, new]}
+        page = "\n## ".join([introduction, *(sections[name] for name in CONTESTS if name in sections)])
+        (DOCS / "results.md").write_text(page, encoding="utf-8")

@@ -1,0 +1,121 @@
+"""PPO, DQN and Q-learning, and comparing algorithms."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import neuro_agents as na
+from neuro_agents.comparison.results import Median
+from neuro_agents.training.folder import RunFolder
+from neuro_agents.training.job import Job
+from neuro_agents.training.loop import Training
+from neuro_envs import UsageError
+
+TINY = {"envs": 4, "generation_steps": 8, "batch_size": 16, "validation_episodes": 2}
+
+
+def test_ppo_passes_level_3():
+    run = na.train("jump-runner-3", "ppo", goal_success=0.995, validation_episodes=1000, generations=200)
+    assert run.test.success_rate >= 0.99
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_baselines_learn_tic_tac_toe_with_masks(algo):
+    run = na.train("tic-tac-toe", algo, generations=20, validation_episodes=2000)
+    assert run.history[-1].mean > 0.5  # illegal moves would forfeit
+    assert max(seat.losses.rate for seat in run.test.board.seats.values()) < 0.02
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+@pytest.mark.parametrize(
+    ("env", "options"),
+    [
+        ("jump-runner-1", {"observation": "pixels"}),
+        ("jump-runner-1", {"observation": "grid"}),
+        ("dots-and-boxes", {"observation": "flat"}),
+        ("dots-and-boxes", {}),
+        ("FrozenLake-v1", {}),
+    ],
+)
+def test_the_saved_agent_acts_as_the_trained_network_does(algo, env, options, tmp_path):
+    training = Training(Job.plan(env, algo, env_kwargs=options, settings=TINY | {"generations": 1}))
+    list(training)
+    na.save(training.agent, tmp_path / "model.safetensors")
+    model, agent = training.trainer.model, na.load(tmp_path)
+    seen = model._last_obs
+    ours = np.moveaxis(seen, 1, -1) if options.get("observation") == "pixels" else seen
+    ours = ours.argmax(1) if env == "FrozenLake-v1" else ours
+    masks = np.array(model.env.env_method("action_masks"))
+    theirs = model.predict(
+        seen, deterministic=True, **({"action_masks": masks} if "Mask" in type(model).__name__ else {})
+    )[0]
+    scores = agent.scores(ours, masks)
+    np.testing.assert_allclose(scores[range(4), theirs], scores[range(4), agent.act(ours, masks)], atol=1e-6)
+
+
+def test_ppo_takes_continuous_actions_and_dqn_says_that_it_cannot():
+    agent = na.train("Pendulum-v1", "ppo", generations=2, **TINY).agent
+    assert agent.act(np.zeros(3)) in agent.task.action_space
+    with pytest.raises(UsageError, match="needs discrete actions"):
+        na.train("Pendulum-v1", "dqn")
+    with pytest.raises(UsageError, match="for tic-tac-toe"):
+        na.train("jump-runner-1", "q-learning")
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "q-learning"])
+def test_baselines_resume_from_their_last_weights(algo, tmp_path):
+    settings = {"envs": 4, "generation_steps": 8, "validation_episodes": 50} | ({} if algo == "q-learning" else TINY)
+    first = Training(
+        Job.plan("tic-tac-toe", algo, settings=settings | {"generations": 2, "goal_success": 1}), RunFolder(tmp_path)
+    )
+    with first:
+        list(first)
+    with Training(first.job, RunFolder(tmp_path), resume=True) as second:
+        for name, value in first.trainer.state().items():
+            assert torch.equal(torch.as_tensor(second.trainer.state()[name]), torch.as_tensor(value))
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_the_shipped_ppo_runners_pass(level):
+    assert na.evaluate(na.load(f"jump-runner-{level}-ppo")).success_rate >= 0.99
+
+
+def test_a_median_counts_failed_seeds_as_never():
+    assert Median.of([1, 2, 3, 4, 5]) == Median(3, (1, 5))
+    assert Median.of([1, 2, np.inf]) == Median(2, (1, None))
+    assert Median.of([1, np.inf, np.inf]).value is None
+
+
+def test_a_comparison_shares_its_terms_and_resumes_to_the_same_table(tmp_path):
+    terms = {"seeds": 2, "step_limit": 3000, "validation_episodes": 20, "device": "cpu", "ga.population": 8}
+    terms |= {"random.population": 4, "ppo.envs": 8}
+
+    def stop_midway(name, record):
+        if name == "ga-1":
+            raise KeyboardInterrupt
+
+    whole = na.compare("jump-runner-4", ["ga", "ppo"], out=tmp_path / "whole", **terms)
+    with pytest.raises(KeyboardInterrupt):
+        na.compare("jump-runner-4", ["ga", "ppo"], out=tmp_path / "cut", on_progress=stop_midway, **terms)
+    with pytest.raises(UsageError, match="not empty"):
+        na.compare("jump-runner-4", ["ga", "ppo"], out=tmp_path / "cut", **terms)
+    with pytest.raises(UsageError, match="other algos, settings"):
+        na.compare("jump-runner-4", ["ga"], out=tmp_path / "cut", resume=True, seeds=2)
+    trained = set()
+    resumed = na.compare(
+        "jump-runner-4",
+        ["ga", "ppo"],
+        out=tmp_path / "cut",
+        resume=True,
+        on_progress=lambda name, _: trained.add(name),
+        **terms,
+    )
+    assert not trained & {"ga-0", "ppo-0", "random-0"}
+    assert resumed.standings == whole.standings
+    assert [(row.algo, row.failed) for row in whole.standings] == [("ga", 2), ("ppo", 2), ("random", 2)]
+    assert all(entry.history[-1].steps >= 3000 for entry in whole.entries)
+    assert (tmp_path / "cut" / "table.md").read_text().count("not reached") == 6
+    assert json.loads((tmp_path / "cut" / "result.json").read_text())["settings"]["goal_success"] == 0.995
+    assert (tmp_path / "cut" / "curves.png").stat().st_size > 10_000
