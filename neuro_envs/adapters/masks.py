@@ -87,13 +87,9 @@ class VectorMaskInObservation(gym.vector.VectorWrapper):
         self.autoreset_mode = games.autoreset_mode  # TorchRL reads it, and wrappers do not forward it
         masks = _batched_box(layout.mask_space, env.num_envs)
         self.observation_space = spaces.Dict(layout.join(env.observation_space, masks))
-        self.single_observation_space = spaces.Dict(
-            layout.join(env.single_observation_space, layout.mask_space)
-        )
+        self.single_observation_space = spaces.Dict(layout.join(env.single_observation_space, layout.mask_space))
 
-    def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
         observations, info = self.env.reset(seed=seed, options=options)
         # After a partial reset, `info` has zeros in place of the masks of the games that go on.
         return self._with_masks(observations, {}), info

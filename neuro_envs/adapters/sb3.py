@@ -107,9 +107,7 @@ class GameVecEnv(VecEnv):
         _fill(infos, "terminal_observation", report.observations.take(ended, axis=0))
         masked = self.game.rules.masked
         flags = report.flags.take(ended, axis=1).tolist()
-        for info, over, success, illegal in zip(
-            infos, flags[TERMINATED], flags[SUCCESS], flags[ILLEGAL], strict=True
-        ):
+        for info, over, success, illegal in zip(infos, flags[TERMINATED], flags[SUCCESS], flags[ILLEGAL], strict=True):
             if over:
                 info["is_success"] = success
                 if masked:
@@ -144,9 +142,7 @@ class GameVecEnv(VecEnv):
             raise AttributeError(f"the environments have no {name!r}, only {known}")
         return methods[name]
 
-    def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
-    ) -> list[Any]:
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
         """Call `action_masks` or `render`."""
         return self._method(method_name)(*args, indices=indices, **kwargs)
 
@@ -187,9 +183,7 @@ class GameMonitor(VecMonitor):
         ended = dones.nonzero()[0]
         if len(ended):
             seconds = round(time.time() - self.t_start, 6)
-            for i, total, length in zip(
-                ended.tolist(), returns[ended].tolist(), lengths[ended].tolist(), strict=True
-            ):
+            for i, total, length in zip(ended.tolist(), returns[ended].tolist(), lengths[ended].tolist(), strict=True):
                 infos[i]["episode"] = {"r": total, "l": length, "t": seconds}
             returns[ended] = lengths[ended] = 0
             self.episode_count += len(ended)

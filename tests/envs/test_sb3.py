@@ -106,9 +106,7 @@ def test_seeds_and_options_last_for_one_reset(name, options):
     assert_play_alike(*both, 20)
 
 
-@pytest.mark.parametrize(
-    "wrap", [VecNormalize, partial(VecFrameStack, n_stack=3)], ids=["normalize", "stack"]
-)
+@pytest.mark.parametrize("wrap", [VecNormalize, partial(VecFrameStack, n_stack=3)], ids=["normalize", "stack"])
 @pytest.mark.parametrize("name", GAMES)
 def test_plays_alike_under_wrappers(name, wrap):
     assert_play_alike(*map(wrap, pair(name, max_episode_steps=30)))

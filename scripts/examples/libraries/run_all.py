@@ -63,9 +63,7 @@ def run(name: str) -> bool:
         subprocess.run([python, "-c", PRINT_VERSIONS, *libraries], check=True)
         began = time.perf_counter()
         # These networks are too small to gain from threads.
-        subprocess.run(
-            [python, HERE / f"with_{name}.py"], check=True, env={"OMP_NUM_THREADS": "1", **os.environ}
-        )
+        subprocess.run([python, HERE / f"with_{name}.py"], check=True, env={"OMP_NUM_THREADS": "1", **os.environ})
     except subprocess.CalledProcessError as error:
         print(f"failed with exit status {error.returncode}")
         return False

@@ -19,9 +19,7 @@ Policy = Callable[[torch.Tensor, torch.Tensor], Any]
 
 
 @torch.no_grad()
-def success_rate(
-    policy: Policy, env_id: str = TIC_TAC_TOE, episodes: int = 2000, seed: int = TEST_SEED
-) -> float:
+def success_rate(policy: Policy, env_id: str = TIC_TAC_TOE, episodes: int = 2000, seed: int = TEST_SEED) -> float:
     """The share of episodes that are won or passed. An illegal move loses."""
     envs: Any = gym.make_vec(env_id, episodes)
     observations, _ = envs.reset(seed=seed)

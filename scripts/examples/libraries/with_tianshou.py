@@ -42,9 +42,7 @@ def main() -> None:
     before = success_rate(policy)
     dqn.run_training(
         OffPolicyTrainerParams(
-            training_collector=Collector(
-                dqn, envs, VectorReplayBuffer(40_000, GAMES), exploration_noise=True
-            ),
+            training_collector=Collector(dqn, envs, VectorReplayBuffer(40_000, GAMES), exploration_noise=True),
             max_epochs=1,
             epoch_num_steps=40_000,
             collection_step_num_env_steps=8 * GAMES,

@@ -22,9 +22,7 @@ def main() -> None:
     env = GymWrapper(VectorMaskInObservation(games, mask_dtype="bool"), categorical_action_encoding=True)
     env.set_seed(0)
     actor = ProbabilisticActor(
-        TensorDictModule(
-            MLP(27, 9, num_cells=[64, 64], activation_class=torch.nn.ReLU), ["observation"], ["logits"]
-        ),
+        TensorDictModule(MLP(27, 9, num_cells=[64, 64], activation_class=torch.nn.ReLU), ["observation"], ["logits"]),
         in_keys={"logits": "logits", "mask": "action_mask"},
         distribution_class=MaskedCategorical,
         return_log_prob=True,
