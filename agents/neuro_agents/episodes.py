@@ -12,7 +12,7 @@ from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.core.backend import backend_for
 from neuro_envs.core.compiler import Array
-from neuro_envs.core.rollout import Episodes, Rollout
+from neuro_envs.core.rollout import Episodes, Rollout, consecutive_seeds
 
 ARENA_NUMBERS = 2**24  # observed numbers in one step of all the episodes that run side by side
 ARENA_GAMES = 2**16
@@ -39,9 +39,12 @@ class Playground:
 
     def play(self, population: Array, episodes: int, seed: int) -> Episodes:
         """Play each row of `population` on the same episodes, seeded from `seed` on."""
+        return self.on_seeds(population, consecutive_seeds(seed, episodes))
+
+    def on_seeds(self, population: Array, seeds: np.ndarray) -> Episodes:
         if self._rollout:
-            return self._rollout(population, episodes, seed)
-        backend, shape = self.backend, (len(population), episodes)
+            return self._rollout.on_seeds(population, seeds)
+        backend, episodes, shape = self.backend, len(seeds), (len(population), len(seeds))
         results = Episodes(*(backend.empty(shape, dtype) for dtype in (np.float32, np.int32, np.bool_)))
         columns = min(episodes, self._room)
         rows = self._room // columns
@@ -49,8 +52,8 @@ class Playground:
             networks = population[row : row + rows]
             player = self.policy.player(networks, backend)
             for column in range(0, episodes, columns):
-                seeds = list(range(seed + column, seed + min(column + columns, episodes))) * len(networks)
-                for whole, part in zip(results, self._step_through(player, seeds), strict=True):
+                repeated = seeds[column : column + columns].tolist() * len(networks)
+                for whole, part in zip(results, self._step_through(player, repeated), strict=True):
                     whole[row : row + rows, column : column + columns] = backend.array(part).reshape(len(networks), -1)
         return results
 

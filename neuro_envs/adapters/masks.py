@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from neuro_envs.core.compiler import Array
-from neuro_envs.core.vector import GameVectorEnv, _batched_box
+from neuro_envs.core.vector import GameVectorEnv, batched_box
 from neuro_envs.errors import UsageError, one_of
 
 Observation = dict[str, Array]
@@ -85,7 +85,7 @@ class VectorMaskInObservation(gym.vector.VectorWrapper):
         self._games = games
         self._layout = layout = _Layout(observation_key, mask_key, mask_dtype, env.single_action_space)
         self.autoreset_mode = games.autoreset_mode  # TorchRL reads it, and wrappers do not forward it
-        masks = _batched_box(layout.mask_space, env.num_envs)
+        masks = batched_box(layout.mask_space, env.num_envs)
         self.observation_space = spaces.Dict(layout.join(env.observation_space, masks))
         self.single_observation_space = spaces.Dict(layout.join(env.single_observation_space, layout.mask_space))
 

@@ -38,7 +38,7 @@ def rollout_body(rules: Rules, network: Network, dialect: Dialect) -> Callable[[
 
     @rule
     def body(i: int, args: Any) -> None:
-        population, episodes, seed, template, table, scripts, returns, steps, successes = args
+        population, episodes, seeds, template, table, scripts, returns, steps, successes = args
         weights = row(population, i // episodes, size)
         if copies_weights:
             stored, weights = weights, scratch(size, np.float32)
@@ -53,7 +53,7 @@ def rollout_body(rules: Rules, network: Network, dialect: Dialect) -> Callable[[
             scratch(actions, np.int8),
             scratch(outputs, np.float32),
         )
-        s.stream = mix(np.uint64(seed + i % episodes))
+        s.stream = mix(np.uint64(seeds[i % episodes]))
         open_episode(s)
         start(s, table, scripts)
         total = np.float32(0)
@@ -90,9 +90,17 @@ class Rollout:
 
     def __call__(self, population: Array, episodes: int, seed: int) -> Episodes:
         """Play each row of `population` on the same episodes: number e is that of an environment seeded `seed + e`."""
+        return self.on_seeds(population, consecutive_seeds(seed, episodes))
+
+    def on_seeds(self, population: Array, seeds: Array) -> Episodes:
+        """The same for any episodes, given as a one-dimensional array of their seeds."""
         population = arrange(self._network, population, self._backend)
-        episodes, seed = whole("episodes", episodes, 1, MAX_EPISODES), whole("seed", seed, 0, 2**63 - 1)
-        count = whole("networks times episodes", len(population) * episodes, 1, MAX_EPISODES)
+        seeds = self._backend.array(seeds, np.int64).reshape(-1)
+        count = whole("networks times episodes", len(population) * len(seeds), 1, MAX_EPISODES)
         results = [self._backend.empty(count, dtype) for dtype in (np.float32, np.int32, np.bool_)]
-        self._kernel(count, population, episodes, seed, *self._game, *results)
-        return Episodes(*(result.reshape(-1, episodes) for result in results))
+        self._kernel(count, population, len(seeds), seeds, *self._game, *results)
+        return Episodes(*(result.reshape(-1, len(seeds)) for result in results))
+
+
+def consecutive_seeds(seed: int, episodes: int) -> np.ndarray:
+    return whole("seed", seed, 0, 2**63 - 1 - MAX_EPISODES) + np.arange(whole("episodes", episodes, 1, MAX_EPISODES))

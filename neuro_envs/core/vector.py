@@ -41,7 +41,7 @@ class GameVectorEnv(gym.vector.VectorEnv):
         self.metadata = self.single.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space = self.game.observation_space()
         self.single_action_space = self.game.action_space()
-        self.observation_space = _batched_box(self.single_observation_space, self.num_envs)
+        self.observation_space = batched_box(self.single_observation_space, self.num_envs)
         self.action_space = spaces.MultiDiscrete(np.full(self.num_envs, self.game.rules.actions))
         self._display = Display(self.game, render_mode, self.metadata["render_fps"])
         self._on_host, self._masked = self.batch.backend.on_host, self.game.rules.masked
@@ -127,7 +127,7 @@ def _only(info: dict[str, Array], chosen: Array) -> dict[str, Array]:
     return {key: value * (chosen if value.ndim == 1 else chosen[:, None]) for key, value in info.items()}
 
 
-def _batched_box(single: spaces.Box, count: int) -> spaces.Box:
+def batched_box(single: spaces.Box, count: int) -> spaces.Box:
     """Gymnasium's `batch_space` stores four copies of the bounds for each environment; these are views."""
     box = spaces.Box(single.low[None], single.high[None], dtype=single.dtype.type)
     box._shape = (count, *single.shape)

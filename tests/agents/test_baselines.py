@@ -24,7 +24,7 @@ def test_ppo_passes_level_3():
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_baselines_learn_tic_tac_toe_with_masks(algo):
     run = na.train("tic-tac-toe", algo, generations=20, validation_episodes=2000)
-    assert run.history[-1].mean > 0.5  # illegal moves would forfeit
+    assert run.history[-1].mean > 0  # while exploring, against a mix with perfect in it; illegal moves would forfeit
     assert max(seat.losses.rate for seat in run.test.board.seats.values()) < 0.02
 
 

@@ -62,6 +62,7 @@ def test_integer_weights_and_relu_give_exactly_what_stepping_gives(env_id, optio
         Network((9, 2)),
         Network((9, 3, 2), "tanh"),
         Network((9, 80, 33, 2), "sigmoid"),
+        Network((9, 128, 2)),
         Network((9, 40, 2), "sigmoid", "either", bias=False),
     ],
     ids=str,

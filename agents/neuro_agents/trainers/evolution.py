@@ -16,16 +16,18 @@ from neuro_agents.policies import Policy
 from neuro_agents.seeds import derive
 from neuro_agents.trainers.threads import threads_for
 from neuro_agents.training.job import Generation, Job, Trainer
-from neuro_agents.training.settings import Count, Positive, Settings
+from neuro_agents.training.settings import Count, Positive, Rate, Settings
 from neuro_agents.training.validation import fitness
 from neuro_envs import UsageError
 from neuro_envs.core.backend import to_numpy
 from neuro_envs.core.compiler import Array
+from neuro_envs.core.rollout import consecutive_seeds
 
 logging.getLogger("evotorch").setLevel(logging.WARNING)  # it prints four lines for every problem
 
 MAX_POPULATION = 2**20
 MAX_GENES = 2**29  # of the whole population: 2 GB, of which a generation holds several copies
+SCOUTED = 32  # episodes that the candidate plays for each one that the population will
 MAX_EPISODES = 2**28  # in one generation
 
 
@@ -33,6 +35,7 @@ MAX_EPISODES = 2**28  # in one generation
 class EvolutionSettings(Settings):
     population: Annotated[int, Field(ge=4, le=MAX_POPULATION)] = 256
     episodes: Count = 8  # for each network in each generation, the same for all
+    rematches: Rate = 0  # the share of those that are chosen because the last candidate did worst in them
     initial_scale: Positive = 1.0  # of the first population's genes
 
 
@@ -57,6 +60,7 @@ class PlayProblem(Problem):
         )
         self.job, self.rounds, self.steps = job, 0, 0
         self.origin = torch.tensor(job.first_weights(policy), device=job.device)
+        self.candidate = self.origin  # the last generation's
         self.spread = torch.tensor(policy.spread(), device=job.device)
         self.playgrounds = [Playground(task, policy, job.device) for task in job.training_tasks()]
         self.playgrounds[0].warm_up()
@@ -88,11 +92,21 @@ class PlayProblem(Problem):
     def score(self, weights: torch.Tensor) -> torch.Tensor:
         settings, scores = self.job.settings, []
         for k, playground in enumerate(self.playgrounds):
-            episodes = -(-settings.episodes // len(self.playgrounds))
-            played = playground.play(weights, episodes, derive(self.job.seed, "training", self.rounds, k))
+            played = playground.on_seeds(weights, self._seeds(playground, derive(self.job.seed, "training", self.rounds, k)))
             self.steps += int(played.steps.sum())
             scores.append(fitness(torch.as_tensor(played.returns), settings.loss_cost).mean(1))
         return torch.stack(scores).mean(0)
+
+    def _seeds(self, playground: Playground, first: int) -> np.ndarray:
+        """A rare mistake costs too little for selection to notice, unless its episodes are sought out."""
+        episodes = -(-self.job.settings.episodes // len(self.playgrounds))
+        rematches = round(self.job.settings.rematches * episodes) if self.rounds > 1 else 0
+        seeds = consecutive_seeds(first, episodes)
+        if rematches:
+            scouted = playground.play(self.candidate[None], SCOUTED * episodes, first + episodes)
+            self.steps += int(scouted.steps.sum())
+            seeds[:rematches] = first + episodes + to_numpy(scouted.returns)[0].argsort(kind="stable")[:rematches]
+        return seeds
 
 
 class EvolutionTrainer(Trainer):
@@ -113,18 +127,20 @@ class EvolutionTrainer(Trainer):
         with threads_for(self.policy):
             genes, scores = self.evolve()
             best, mean = float(scores.max()), float(scores.mean())
-            return Generation(to_numpy(self.problem.weights(genes)), best, mean, self.problem.steps)
+            self.problem.candidate = self.problem.weights(genes)
+            return Generation(to_numpy(self.problem.candidate), best, mean, self.problem.steps)
 
     def state(self) -> dict[str, Array]:
         problem = self.problem
         return {
-            "origin": problem.origin,
+            "origin": problem.origin, "candidate": problem.candidate,
             "generator": problem.generator.get_state(),
             "rounds": np.array(problem.rounds),
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.problem.origin.copy_(self.tensor(state["origin"]))
+        self.problem.candidate = self.tensor(state["candidate"])
         self.problem.generator.set_state(torch.tensor(state["generator"]))
         self.problem.rounds = int(state["rounds"])
 
