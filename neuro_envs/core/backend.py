@@ -25,6 +25,7 @@ class Dialect:
     store: Callable[[Array, int, Any], None]  # (array, start, vector)
     total: Callable[[Any], Any]
     registers: int  # how many weights are worth copying into scratch memory before an episode
+    speculates: bool  # the processor runs ahead of a branch that it can predict
     copies_state: bool  # a state is changed faster in scratch memory than where it lies
 
 

@@ -108,7 +108,8 @@ class CpuBackend(Backend):
         load=lanes.load,
         store=lanes.store,
         total=lanes.total,
-        registers=0,
+        registers=300,
+        speculates=True,
         copies_state=False,
     )
     reward_type: type = np.float64

@@ -89,6 +89,7 @@ DIALECT = Dialect(
     store=_store,
     total=rule(lambda value: value),
     registers=200,
+    speculates=False,
     copies_state=True,
 )
 

@@ -112,7 +112,7 @@ def follow_ground(s: State) -> None:
 @rule
 def press(s: State, pressed: bool) -> None:
     s.score = max(s.score - PRESS_COST * pressed, 0)
-    if pressed & can_jump(s):  # as a branch, this lets the next frame start before the network has decided
+    if pressed & can_jump(s):
         s.jumping = s.has_jumped = True
         s.v = JUMP_SPEED
 
