@@ -1,4 +1,7 @@
-"""Compare the algorithms on all six environments, and write docs/results.md. Name some to run only those."""
+"""Compare the algorithms on all six environments, and write docs/results.md. Name some to run only those.
+
+Run it as `python -m scripts.make_results`. The text before the first table is kept as it is.
+"""
 
 import shlex
 import shutil
@@ -8,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from neuro_agents.comparison.contest import PLOT_FILE, TABLE_FILE
+from neuro_agents.files import replacing
 from scripts.benchmarks.__main__ import hardware
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -16,9 +20,9 @@ CONTESTS = {
     "jump-runner-1": f"--seeds 3 {EASY}",
     "jump-runner-2": f"--seeds 3 {EASY}",
     "jump-runner-3": f"--seeds 5 {EASY}",
-    "jump-runner-4": "--seeds 3 --goal 0.9 --set validation_episodes=1000 --time-limit 25",
-    "tic-tac-toe": "--seeds 3 --algos ga,ppo,dqn,q-learning --time-limit 10",
-    "dots-and-boxes": "--seeds 3 --time-limit 20",
+    "jump-runner-4": "--seeds 3 --goal 0.9 --set validation_episodes=1000 --time-limit 30",
+    "tic-tac-toe": "--seeds 3 --algos ga,ppo,dqn,q-learning --time-limit 8",
+    "dots-and-boxes": "--seeds 3 --time-limit 15",
 }
 
 
@@ -27,7 +31,8 @@ def section(env: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-m", "neuro_agents", *shlex.split(command), "--out", folder], check=True)
         table = (Path(folder) / TABLE_FILE).read_text(encoding="utf-8")
-        shutil.copy(Path(folder) / PLOT_FILE, DOCS / "images" / f"compare-{env}.png")
+        with replacing(DOCS / "images" / f"compare-{env}.png") as temporary:
+            shutil.copy(Path(folder) / PLOT_FILE, temporary)
     return f"{env}\n\n`neuro-envs {command}`, on {hardware('cpu')}:\n\n{table}\n![Curves](images/compare-{env}.png)\n"
 
 
@@ -37,4 +42,5 @@ if __name__ == "__main__":
         introduction, *old = (DOCS / "results.md").read_text(encoding="utf-8").split("\n## ")
         sections = {text.partition("\n")[0]: text for text in [*old, new]}
         page = "\n## ".join([introduction, *(sections[name] for name in CONTESTS if name in sections)])
-        (DOCS / "results.md").write_text(page, encoding="utf-8")
+        with replacing(DOCS / "results.md") as temporary:
+            temporary.write_text(page, encoding="utf-8")

@@ -13,7 +13,9 @@ RECIPES = {
     "jump-runner-1": "jump-runner-1 --device cpu",
     "jump-runner-2": "jump-runner-2 --device cpu",
     "jump-runner-3": "jump-runner-3 --device cpu",
-    "jump-runner-4": "jump-runner-4 --device cpu --seed 1 --set rematches=0.25 --set goal_success=0.996 --generations 2500",
+    "jump-runner-4": (
+        "jump-runner-4 --device cpu --seed 1 --set rematches=0.25 --set goal_success=0.996 --generations 2500"
+    ),
     "tic-tac-toe": "tic-tac-toe --device cpu --set goal_success=0.955 --time-limit 20",
     "jump-runner-1-ppo": "jump-runner-1 --algo ppo",
     "jump-runner-2-ppo": "jump-runner-2 --algo ppo",

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import os
 import platform
 import re
 from dataclasses import asdict
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from neuro_agents.files import replacing, write_json
+from neuro_envs.core.team import THREADS
 
 DOCS = Path(__file__).parents[2] / "docs"
 FIGURES, PAGE = DOCS / "speed.json", DOCS / "speed.md"
@@ -22,7 +22,9 @@ GROUPS = {
     "adapters": ("adapters:rows", "Stable-Baselines3's VecEnv"),
     "learning": ("learning:quick", "Learning with default settings"),
     "hard": ("learning:hard", "Harder tasks with default settings"),
-    "board-learning": ("learning:boards", "Board games with default settings"),
+    "tic-tac-toe": ("learning:tic_tac_toe", "Evolving tic-tac-toe with default settings"),
+    "boxes": ("learning:boxes", "Evolving dots-and-boxes with default settings"),
+    "solver": ("boards:solving", "The dots-and-boxes solver"),
     "footprint": ("footprint:rows", "Start-up and memory"),
 }
 
@@ -34,7 +36,7 @@ def hardware(device: str) -> str:
         return torch.cuda.get_device_name()
     described = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", described.read_text()) if described.exists() else None
-    return f"{os.cpu_count()} cores of {name[1] if name else platform.machine()}"
+    return f"{THREADS} cores of {name[1] if name else platform.machine()}"
 
 
 def line(row: dict[str, Any]) -> str:

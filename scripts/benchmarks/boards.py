@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from time import perf_counter
 from typing import Any
 
 import gymnasium as gym
@@ -152,4 +153,16 @@ def environments(device: str) -> Iterator[Row]:
         yield race("Tic-tac-toe, single environment", gym_one(games), "OpenSpiel", open_spiel_one("tic_tac_toe"))
         yield race(
             "Tic-tac-toe, our PettingZoo adapter", aec_one(pettingzoo.env(TIC_TAC_TOE), games), "PettingZoo", peer
+        )
+
+
+def solving(device: str) -> Iterator[Row]:
+    if device != "cpu":
+        return
+    neuro_envs.dots_and_boxes.solve([], 1, 1)  # compiles
+    for rows, cols in ((3, 3), (3, 4)):
+        began = perf_counter()
+        margin = neuro_envs.dots_and_boxes.solve([], rows, cols).value
+        yield Row(
+            f"The empty {rows}x{cols} board: margin {margin}, and all best moves", f"{perf_counter() - began:.2g} s"
         )

@@ -52,9 +52,12 @@ def unbeatable(algo: str, seeds: int, seconds: float, rate: float, device: str) 
     return Row(f"`tic-tac-toe --algo {algo}`, {seeds} seeds", ours, target=target, met=met)
 
 
-def boards(device: str) -> Iterator[Row]:
+def tic_tac_toe(device: str) -> Iterator[Row]:
     yield unbeatable("ga", 10, 30, 0.95, device)
     yield unbeatable("pgpe", 3, 120, 0, device)
+
+
+def boxes(device: str) -> Iterator[Row]:
     run = na.train("dots-and-boxes", device=device)
     easy, medium, hard = (wins(run.agent, opponent) for opponent in ("easy", "medium", "hard"))
     ours = f"after {run.seconds:.0f} s it wins {easy:.1%} against `easy`, {medium:.1%} `medium`, {hard:.1%} `hard`"

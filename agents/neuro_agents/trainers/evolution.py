@@ -92,7 +92,9 @@ class PlayProblem(Problem):
     def score(self, weights: torch.Tensor) -> torch.Tensor:
         settings, scores = self.job.settings, []
         for k, playground in enumerate(self.playgrounds):
-            played = playground.on_seeds(weights, self._seeds(playground, derive(self.job.seed, "training", self.rounds, k)))
+            played = playground.on_seeds(
+                weights, self._seeds(playground, derive(self.job.seed, "training", self.rounds, k))
+            )
             self.steps += int(played.steps.sum())
             scores.append(fitness(torch.as_tensor(played.returns), settings.loss_cost).mean(1))
         return torch.stack(scores).mean(0)
@@ -133,7 +135,8 @@ class EvolutionTrainer(Trainer):
     def state(self) -> dict[str, Array]:
         problem = self.problem
         return {
-            "origin": problem.origin, "candidate": problem.candidate,
+            "origin": problem.origin,
+            "candidate": problem.candidate,
             "generator": problem.generator.get_state(),
             "rounds": np.array(problem.rounds),
         }
