@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -31,7 +32,13 @@ def register(env_id: str, short_name: str, classes: str, **options: Any) -> None
 
 
 def resolve(name: str) -> str:
-    """The Gymnasium id for a short name or any registered id."""
+    """The Gymnasium id for a short name, a registered id, or `module:id`, which imports the module first."""
+    module, _, name = name.rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise UsageError(f"cannot import {module}: {error}") from error
     for env_id, short_name in SHORT_NAMES.items():
         if name == short_name:
             return env_id

@@ -15,7 +15,7 @@ from neuro_envs.core.compiler import CPU_OPTIONS, Array, Compiled, RuleCompiler,
 from neuro_envs.core.team import TEAM, THREADS, share_out
 from neuro_envs.core.views import row_of, stack_array, state_view
 
-SHARE_SECONDS = 4e-6  # a smaller share of a job is not worth handing over
+SHARE_SECONDS = 12e-6  # a smaller share of a job is not worth handing over
 WAKE_SECONDS = 80e-6  # nor is a shorter job worth waking a helper for, unless jobs follow this closely
 SLICE_SECONDS = 0.2  # a long job returns to Python this often, so that Ctrl-C works
 MAX_SHARES_EACH = 64

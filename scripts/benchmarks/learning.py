@@ -8,6 +8,9 @@ import numpy as np
 
 import neuro_agents as na
 from neuro_agents.board_scores import losable_games
+from neuro_envs import make_game
+from neuro_envs.core.batch import Batch
+from neuro_envs.dots_and_boxes.observations import DECLINES
 from scripts.benchmarks.measure import Row
 
 
@@ -62,3 +65,17 @@ def boxes(device: str) -> Iterator[Row]:
     easy, medium, hard = (wins(run.agent, opponent) for opponent in ("easy", "medium", "hard"))
     ours = f"after {run.seconds:.0f} s it wins {easy:.1%} against `easy`, {medium:.1%} `medium`, {hard:.1%} `hard`"
     yield Row("`dots-and-boxes`", ours, target="90%, 60% in 180 s", met=easy >= 0.9 and medium >= 0.6)
+    chances, taken = double_deals(run.agent)
+    yield Row("Of the double-deals that `hard` would play in its place", f"it plays {taken:,} of {chances:,}")
+
+
+def double_deals(agent: na.Agent, games: int = 2000) -> tuple[int, int]:
+    """In the agent's own games: how often `hard` would decline boxes, and how often the agent does so there."""
+    batch = Batch(make_game(agent.env_id, **agent.env_kwargs), games)
+    report, chances, taken = batch.reset(0), 0, 0
+    while report.masks.any():
+        advised, actions = batch.advice("hard"), agent.act(report.observations)
+        declines = report.observations[np.arange(games), advised, DECLINES] > 0
+        chances, taken = chances + declines.sum(), taken + (declines & (actions == advised)).sum()
+        report = batch.step(actions)
+    return chances, taken

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 import neuro_agents as na
+import neuro_envs
 from neuro_agents.seeds import derive
 from neuro_agents.training.folder import RunFolder
 from neuro_envs import UsageError
@@ -73,11 +74,12 @@ def test_going_on_from_a_model_is_never_worse_in_validation():
     assert run.history[0].validation_success == 1
 
 
-@pytest.mark.parametrize("algo", ["ga", "classic", "random"])
-def test_ctrl_c_in_the_middle_of_a_generation_resumes_exactly(algo, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("algo", "rematches"), [("ga", 0), ("ga", 0.5), ("classic", 0), ("random", 0)])
+def test_ctrl_c_in_the_middle_of_a_generation_resumes_exactly(algo, rematches, tmp_path, monkeypatch):
     from neuro_agents.trainers.evolution import PlayProblem
 
-    whole, evaluate = na.train("jump-runner-4", algo, generations=12, **SMALL), PlayProblem._evaluate_batch
+    settings = SMALL | {"generations": 12, "rematches": rematches}
+    whole, evaluate = na.train("jump-runner-4", algo, **settings), PlayProblem._evaluate_batch
 
     def interrupted(problem, batch):
         evaluate(problem, batch)
@@ -86,7 +88,7 @@ def test_ctrl_c_in_the_middle_of_a_generation_resumes_exactly(algo, tmp_path, mo
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(PlayProblem, "_evaluate_batch", interrupted)
-        na.train("jump-runner-4", algo, generations=12, out=tmp_path, **SMALL)
+        na.train("jump-runner-4", algo, out=tmp_path, **settings)
     assert na.load(tmp_path).about["progress"]["generation"] == 6
     resumed = na.train("jump-runner-4", out=tmp_path, resume=True)
     assert course_of(resumed) == course_of(whole)
@@ -135,6 +137,34 @@ def test_an_earlier_run_is_neither_overwritten_nor_resumed_as_something_else(tmp
             na.evolve("jump-runner-4", out=tmp_path, **change)
     assert {path: path.read_bytes() for path in tmp_path.glob("[!.]*")} == files
     assert json.loads(files[tmp_path / "result.json"])["generations"] == 1
+
+
+def test_a_run_against_a_function_resumes_only_with_it(tmp_path):
+    options = {"opponent": lambda observations, masks: masks.argmax(1)}
+    na.evolve("tic-tac-toe", generations=1, out=tmp_path, env_kwargs=options, **SMALL)
+    with pytest.raises(UsageError, match="as its opponent: give it again"):
+        na.evolve("tic-tac-toe", out=tmp_path, resume=True)
+    assert len(na.evolve("tic-tac-toe", out=tmp_path, resume=True, generations=2, env_kwargs=options).history) == 2
+
+
+def test_rematches_are_the_episodes_in_which_the_candidate_did_worst():
+    from neuro_agents.trainers.ga import GeneticTrainer
+    from neuro_agents.training.job import Job
+
+    trainer = GeneticTrainer(Job.plan("jump-runner-4", device="cpu", settings={"population": 64, "rematches": 0.5}))
+    for _ in range(2):
+        trainer.step()
+    problem, (playground,) = trainer.problem, trainer.problem.playgrounds
+    seeds = problem._seeds(playground, 1000)
+    scouted = playground.play(problem.candidate[None], 32 * 8, 1008).returns[0]
+    assert seeds[4:].tolist() == [1004, 1005, 1006, 1007]
+    assert sorted(scouted[seeds[:4] - 1008]) == sorted(scouted)[:4]
+
+
+def test_an_id_can_name_the_module_that_registers_it():
+    assert neuro_envs.resolve("neuro_envs:NeuroEnvs/TicTacToe-v0") == "NeuroEnvs/TicTacToe-v0"
+    with pytest.raises(UsageError, match="cannot import no_such_module"):
+        neuro_envs.resolve("no_such_module:Game-v0")
 
 
 @pytest.mark.parametrize(

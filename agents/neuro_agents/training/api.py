@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -89,6 +90,8 @@ def train(
         job = resumed_job(folder, env, algo, seed, device, env_kwargs or {}, settings, policy, start)
     else:
         job = Job.plan(env, algo or "ga", seed or 0, device, env_kwargs, settings, _policy(policy), _agent(start, env))
+        if isinstance(start, str | os.PathLike):
+            job = replace(job, command=f"{job.command} --start {shlex.quote(os.fspath(start))}")
     return run_to_end(Training(job, folder, resume), on_progress)
 
 
@@ -137,6 +140,9 @@ def resumed_job(
 ) -> Job:
     """The stored job. New limits replace its own; whatever else the caller gives must agree with it."""
     stored = folder.read_job()
+    for name in stored.env_callables:
+        if not callable(env_kwargs.get(name)):
+            raise UsageError(f"the run in {folder.path} has a model or function as its {name}: give it again")
     limits = dict.fromkeys(LIMITS) if any(name in settings for name in LIMITS) else {}
     merged = stored.settings | limits | dict(settings)
     asked = plain(asdict(parse(trainer_class(stored.algo).Settings, merged, f"settings of {stored.algo}")))

@@ -27,6 +27,7 @@ class StoredJob:
     format: int
     env_id: str
     env_kwargs: dict[str, Any]
+    env_callables: tuple[str, ...] = ()  # options that could not be stored
     algo: str
     seed: int
     device: str

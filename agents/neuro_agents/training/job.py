@@ -91,6 +91,7 @@ class Job:
         return {
             "env_id": self.task.env_id,
             "env_kwargs": plain(self.task.env_kwargs),
+            "env_callables": [name for name, value in self.task.env_kwargs.items() if callable(value)],
             "algo": self.algo,
             "seed": self.seed,
             "device": self.device,
