@@ -8,7 +8,6 @@ from neuro_agents.agent import Agent
 from neuro_agents.board_scores import BoardScores, board_scores
 from neuro_agents.episodes import Playground, choose_device
 from neuro_agents.intervals import Share, mean_interval
-from neuro_agents.policies import DensePolicy
 from neuro_agents.seeds import derive
 from neuro_envs.core.backend import to_numpy
 from neuro_envs.errors import whole
@@ -40,10 +39,10 @@ class Evaluation:
 
 
 def default_episodes(agent: Agent) -> int:
-    """As many as take a few seconds at most."""
+    """As many as take a few seconds. The policy has no say, so that any two are scored on the same episodes."""
     if not agent.task.game:
         return 100
-    return 10_000 if isinstance(agent.policy, DensePolicy) else 1_000
+    return 1_000 if agent.task.is_image else 10_000
 
 
 def evaluate(

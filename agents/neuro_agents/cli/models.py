@@ -13,7 +13,9 @@ from neuro_agents.trainers import ALGORITHMS
 
 def evaluate(
     model: options.Model,
-    episodes: Annotated[int | None, typer.Option(help="By default 10,000 for a dense network on our games.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(help="By default 10,000; 1,000 on images, 100 on foreign ids.")
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     env: options.OtherEnv = None,

@@ -1,6 +1,6 @@
 """The table and the curves of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,10 +90,14 @@ def standings(entries: Sequence[Entry]) -> list[Standing]:
     ]
 
 
-def _cell(median: Median | None, form: str, unit: float = 1) -> str:
+def _three_digits(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
+
+
+def _cell(median: Median | None, show: Callable[[float], str]) -> str:
     if median is None or median.value is None:
         return "-" if median is None else "not reached"
-    value, low, high = ("never" if x is None else format(x / unit, form) for x in (median.value, *median.interval))
+    value, low, high = ("never" if figure is None else show(figure) for figure in (median.value, *median.interval))
     return f"{value} ({low} to {high})"
 
 
@@ -104,11 +108,11 @@ def markdown(table: Sequence[Standing]) -> str:
     rows += [
         [
             row.algo,
-            _cell(row.success_rate, ".1%"),
-            _cell(row.mean_return, ".2f"),
-            _cell(row.seconds_to_solve, ".3g"),
-            _cell(row.steps_to_solve, ".3g", 1e6),
-            _cell(row.oracle_gap, ".1%"),
+            _cell(row.success_rate, "{:.1%}".format),
+            _cell(row.mean_return, "{:z.2f}".format),
+            _cell(row.seconds_to_solve, _three_digits),
+            _cell(row.steps_to_solve, lambda steps: _three_digits(steps / 1e6)),
+            _cell(row.oracle_gap, "{:.1%}".format),
             "-" if row.failed is None else f"{row.failed} of {row.seeds}",
         ]
         for row in table
