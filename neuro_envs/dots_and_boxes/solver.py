@@ -14,7 +14,7 @@ from neuro_envs.dots_and_boxes.opponents import board_for
 from neuro_envs.dots_and_boxes.rules import boxes_beside, measures
 from neuro_envs.errors import OutOfReachError, whole
 
-EFFORT = 20_000_000  # positions searched
+EFFORT = 5_000_000  # positions searched: twice what the empty 3x4 board needs
 MAX_SAFE_EDGES = 40  # an empty 4x4 board; no effort reaches further
 MAX_TABLE_BITS = 26  # 1 GB
 TABLE_EDGES = 24  # 3x3 boxes, in 16 MB
