@@ -72,8 +72,8 @@ def test_an_agent_plays_legally_without_a_mask_and_as_the_opponent_in_another_la
 
 
 def test_an_evolved_scorer_beats_easy_and_plays_another_size():
-    run = na.evolve("dots-and-boxes", generations=60, population=64, episodes=24, validation_episodes=200, device="cpu")
-    assert na.evaluate(run.agent, 500, env_kwargs={"opponent": "easy"}).success_rate > 0.6
+    run = na.evolve("dots-and-boxes", generations=60, device="cpu")
+    assert na.evaluate(run.agent, 500, env_kwargs={"opponent": "easy"}).success_rate > 0.9
     small = make("dots-and-boxes", rows=2, cols=3, observation="actions")
     observation, _ = small.reset(options={"moves": [0, 3, 9]})
     assert run.agent.act(observation) == 10  # it takes the box
