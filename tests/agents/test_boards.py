@@ -74,9 +74,14 @@ def test_an_agent_plays_legally_without_a_mask_and_as_the_opponent_in_another_la
 def test_an_evolved_scorer_beats_easy_and_plays_another_size():
     run = na.evolve("dots-and-boxes", generations=60, device="cpu")
     assert na.evaluate(run.agent, 500, env_kwargs={"opponent": "easy"}).success_rate > 0.9
-    small = make("dots-and-boxes", rows=2, cols=3, observation="actions")
-    observation, _ = small.reset(options={"moves": [0, 3, 9]})
-    assert run.agent.act(observation) == 10  # it takes the box
+    envs, rng = make_vec("dots-and-boxes", 200, rows=5, cols=5, opponent=run.agent), np.random.default_rng(0)
+    _, info = envs.reset(seed=0)
+    endings = []
+    for _ in range(60):
+        _, rewards, ended, _, info = envs.step((rng.random((200, 60)) + info["action_mask"]).argmax(1))
+        endings += rewards[ended].tolist()
+    assert len(endings) >= 200
+    assert np.mean(endings) < -0.9  # a random player loses to it there too
 
 
 @pytest.mark.cuda
