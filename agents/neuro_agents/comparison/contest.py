@@ -13,7 +13,7 @@ from neuro_agents.files import PathLike, read_json, replacing, write_json
 from neuro_agents.storage import plain
 from neuro_agents.tensor_file import FORMAT
 from neuro_agents.training.api import resumed_job
-from neuro_agents.training.folder import JOB_FILE, MAX_JOB_BYTES, RunFolder
+from neuro_agents.training.folder import JOB_FILE, MAX_JOB_BYTES, RESULT_FILE, RunFolder
 from neuro_agents.training.job import Job
 from neuro_agents.training.loop import Training
 from neuro_agents.training.presets import defaults
@@ -22,7 +22,7 @@ from neuro_agents.training.settings import LIMITS, Settings
 from neuro_envs import UsageError
 from neuro_envs.errors import whole
 
-PLAN_FILE, TABLE_FILE, PLOT_FILE, RESULT_FILE = "comparison.json", "table.md", "curves.png", "result.json"
+PLAN_FILE, TABLE_FILE, PLOT_FILE = "comparison.json", "table.md", "curves.png"
 DEFAULT_ALGOS = ("ga", "ppo", "dqn", "random")
 DEFAULT_SECONDS = 30
 SHARED = ("goal_success", "goal_return", "goal_losses", "validation_episodes", "loss_cost")
@@ -115,10 +115,8 @@ def _entry(job: Job, folder: RunFolder, on_progress: Callable[[Progress], None] 
     resume = (folder.path / JOB_FILE).exists()
     if resume:
         job = resumed_job(folder, job.task.env_id, job.algo, job.seed, job.device, job.task.env_kwargs, {})
-    with Training(job, folder, resume) as training:
-        for record in training:
-            if on_progress:
-                on_progress(record)
+    training = Training(job, folder, resume)
+    training.finish(on_progress)
     has_goal = any(getattr(job.settings, name) is not None for name in SHARED if name.startswith("goal"))
     test = evaluate(training.agent, seed=TEST_SEED, device=job.device)
     return Entry(job.algo, job.seed, training.history, test, has_goal, job.task.game is not None)

@@ -100,10 +100,7 @@ evolve = train
 
 def run_to_end(training: Training, on_progress: Callable[[Progress], None] | None = None) -> Run:
     folder = training.folder
-    with training:
-        for record in training:
-            if on_progress:
-                on_progress(record)
+    training.finish(on_progress)
     run = Run(
         training.agent, training.history, str(training.stop_reason), training.job, folder.path if folder else None
     )

@@ -1,6 +1,6 @@
 """The loop that runs any trainer: validation, stopping, the log and checkpoints."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import Any
@@ -9,7 +9,7 @@ from neuro_agents.agent import Agent
 from neuro_agents.checked import parse
 from neuro_agents.storage import save
 from neuro_agents.training.folder import RunFolder
-from neuro_agents.training.job import Generation, Job, trainer_class
+from neuro_agents.training.job import Job, trainer_class
 from neuro_agents.training.progress import Progress
 from neuro_agents.training.validation import Champion, Validation
 from neuro_envs import UsageError
@@ -43,7 +43,6 @@ class Training:
         self.trainer = trainer_class(job.algo)(job)
         self._validation = Validation(job, self.trainer.policy)
         self.history: list[Progress] = []
-        self.latest: Generation | None = None
         self._snapshot: Snapshot | None = None
         self._saved: Snapshot | None = None
         self._next_save = 0.0
@@ -72,6 +71,13 @@ class Training:
         while not self.stop_reason:
             yield self._advance()
 
+    def finish(self, on_progress: Callable[[Progress], None] | None = None) -> None:
+        """Hold the folder and train until the run stops."""
+        with self:
+            for record in self:
+                if on_progress:
+                    on_progress(record)
+
     @property
     def stop_reason(self) -> str | None:
         if not self._snapshot:
@@ -98,7 +104,7 @@ class Training:
     def _advance(self) -> Progress:
         before = self._snapshot.progress if self._snapshot else Progress(0, 0, 0, None, None, 0, None, False)
         began = perf_counter() - before.seconds
-        self.latest = latest = self.trainer.step()
+        latest = self.trainer.step()
         generation, steps, champion = (before.generation + 1, before.steps + latest.steps, self._validation.champion)
         due = generation % self.job.settings.validate_every == 0
         if due or not champion or latest.finished or self._limit_reached(generation, perf_counter() - began, steps):
