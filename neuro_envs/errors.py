@@ -4,6 +4,7 @@ import importlib
 import reprlib
 from collections.abc import Collection
 from numbers import Integral
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -28,6 +29,14 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise UsageError(f"{name} must be one of {', '.join(choices)}, not {reprlib.repr(value)}")
     return value
+
+
+def check_size(path: Path, limit: int, kind: str) -> None:
+    """Raise unless `path` is a file of at most `limit` bytes."""
+    if not path.is_file():
+        raise UsageError(f"there is no file {path}")
+    if (size := path.stat().st_size) > limit:
+        raise UsageError(f"{path} has {size:,} bytes, and {kind} may have {limit:,}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

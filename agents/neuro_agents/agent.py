@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import batch_space, iterate
 
+from neuro_agents.checked import parse
 from neuro_agents.policies import Player, Policy
+from neuro_agents.search.budget import Budget
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.core.backend import Backend, backend_for
@@ -19,9 +21,17 @@ class Agent:
     """A policy with its weights, and the environment that it plays.
 
     `about` says how it was made. An agent can be called like `act`, so it can be an environment's opponent.
+    With a `budget` it searches before each move.
     """
 
-    def __init__(self, task: Task, policy: Policy, weights: Array, about: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        policy: Policy,
+        weights: Array,
+        about: Mapping[str, Any] | None = None,
+        budget: Budget | None = None,
+    ) -> None:
         policy.check_fits(task)
         self.task, self.policy, self.about = task, policy, dict(about or {})
         self.weights = CPU.array(weights, np.float32).copy()
@@ -30,7 +40,13 @@ class Agent:
         if not np.isfinite(self.weights).all():
             raise UsageError("some weights are NaN or infinite")
         self.weights.flags.writeable = False  # the players hold copies
-        self._players: dict[Backend, Player] = {}
+        self.budget, self.acting = budget, policy  # `acting` chooses the moves
+        self._players: dict[tuple[Policy, Backend], Player] = {}
+        if budget:
+            from neuro_agents.search.thinking import ThinkingPolicy
+
+            self.acting = ThinkingPolicy(task, policy, budget)
+            self._player(self.acting, CPU)  # compiles now, and not on the first move's clock
 
     @property
     def env_id(self) -> str:
@@ -43,14 +59,20 @@ class Agent:
     def on(self, env: str | None = None, /, **env_kwargs: Any) -> "Agent":
         """The same player on another level or board size, or against another opponent."""
         task = self.task.but(env, **env_kwargs)
-        return self if task is self.task else Agent(task, self.policy, self.weights, self.about)
+        return self if task is self.task else Agent(task, self.policy, self.weights, self.about, self.budget)
+
+    def thinking(self, seconds: float | None = None, *, simulations: int | None = None) -> "Agent":
+        """The same network with another budget for each move. With 0 it plays alone, without search or solver."""
+        limits = {"seconds": seconds, "simulations": simulations}
+        budget = None if 0 in limits.values() else parse(Budget, limits, "thinking")
+        return Agent(self.task, self.policy, self.weights, self.about, budget)
 
     def act(self, obs: Any, action_mask: Any = None) -> Any:
         """The action for one observation, or one for each of a batch. Tensors give tensors on their device.
 
         On our boards a missing mask is read off the observation, so the action is always legal.
         """
-        choices, scores, single = self._run(obs, action_mask)
+        choices, scores, single = self._run(self.acting, obs, action_mask)
         actions = self.task.decode(choices, scores)
         if single:
             return int(actions[0]) if self.task.discrete else actions[0]
@@ -59,12 +81,29 @@ class Agent:
     __call__ = act
 
     def scores(self, obs: Any, action_mask: Any = None) -> Any:
-        """The network's outputs, from which `act` chooses."""
-        _, scores, single = self._run(obs, action_mask)
+        """The network's outputs, from which `act` chooses unless it searches."""
+        _, scores, single = self._run(self.policy, obs, action_mask)
         return _like(obs, scores[0] if single else scores)
 
-    def _run(self, obs: Any, action_mask: Any) -> tuple[Array, Array, bool]:
+    def probabilities(self, obs: Any, action_mask: Any = None) -> np.ndarray:
+        """The softmax of the network's scores over the legal actions."""
+        if not self.task.discrete:
+            raise UsageError(f"{self.task.name} has continuous actions, which have no probabilities")
+        observations, masks, single = self._inputs(obs, action_mask, CPU)
+        scores = self._player(self.policy, CPU)(observations, masks, None)[1].astype(float)
+        if self.policy.describe().get("head") == "either":
+            scores = np.stack([np.zeros(len(scores)), scores.max(1)], 1)
+        legal = np.ones(scores.shape, bool) if masks is None else masks != 0
+        chances = np.exp(np.where(legal, scores - scores.max(1, where=legal, initial=-1e38, keepdims=True), -np.inf))
+        chances /= np.maximum(chances.sum(1, keepdims=True), 1)  # a finished game has no legal move
+        return chances[0] if single else chances
+
+    def _run(self, policy: Policy, obs: Any, action_mask: Any) -> tuple[Array, Array, bool]:
         backend = backend_for(obs.device) if getattr(obs, "is_cuda", False) else CPU
+        observations, masks, single = self._inputs(obs, action_mask, backend)
+        return *self._player(policy, backend)(observations, masks, None), single
+
+    def _inputs(self, obs: Any, action_mask: Any, backend: Backend) -> tuple[Array, Array | None, bool]:
         observations, single = self._as_batch(obs, backend)
         masks = None
         if action_mask is not None:
@@ -74,9 +113,12 @@ class Agent:
                 raise UsageError(f"action_mask has shape {tuple(masks.shape)}, for {len(observations)} observation(s)")
         elif self.task.game and self.task.game.rules.observation.legal:
             masks = self.task.game.rules.observation.legal(observations)
-        if backend not in self._players:
-            self._players[backend] = self.policy.player(self.weights[None], backend)
-        return *self._players[backend](observations, masks, None), single
+        return observations, masks, single
+
+    def _player(self, policy: Policy, backend: Backend) -> Player:
+        if (policy, backend) not in self._players:
+            self._players[policy, backend] = policy.player(self.weights[None], backend)
+        return self._players[policy, backend]
 
     def _as_batch(self, obs: Any, backend: Backend) -> tuple[Array, bool]:
         task = self.task
@@ -96,11 +138,8 @@ class Agent:
             raise UsageError("the batch of observations is empty")
         return observations, single
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"task": (self.env_id, self.env_kwargs), "_players": {}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, task=Task(*state["task"]))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Agent, (self.task, self.policy, self.weights, self.about, self.budget)
 
     def __repr__(self) -> str:
         return f"<Agent for {self.task.name}: {self.policy.describe()['kind']}, {self.policy.size:,} weights>"

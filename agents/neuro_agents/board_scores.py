@@ -62,8 +62,7 @@ def losable_games(agent: Agent, seat: str) -> int:
             choices = agent.act(report.observations[asked], tried[asked])
             tried[asked] = np.arange(game.rules.actions) == choices[:, None]
         parents, actions = np.nonzero(tried)
-        states, batch = batch.states[parents], Batch(game, len(parents))
-        batch.states[:] = states
+        batch = Batch.of(game, batch.states[parents])
         report = batch.step(actions)
         lost += int((report.rewards * np.where(its_turn[parents], 1, -1) < 0).sum())
     return lost

@@ -39,7 +39,9 @@ class Evaluation:
 
 
 def default_episodes(agent: Agent) -> int:
-    """As many as take a few seconds. The policy has no say, so that any two are scored on the same episodes."""
+    """As many as take a few seconds. The network has no say, so that any two are scored on the same episodes."""
+    if agent.budget:
+        return 10
     if not agent.task.game:
         return 100
     return 1_000 if agent.task.is_image else 10_000
@@ -57,7 +59,7 @@ def evaluate(
     """Success rate and mean return. `env` and `env_kwargs` replace the agent's environment and options."""
     agent = agent.on(env, **(env_kwargs or {}))
     episodes = default_episodes(agent) if episodes is None else whole("episodes", episodes, 1, MAX_EPISODES)
-    playground = Playground(agent.task, agent.policy, choose_device(device, agent.task))
+    playground = Playground(agent.task, agent.acting, choose_device(device, agent.task))
     game, seed = agent.task.game, derive(seed, "test")
     played = playground.play(agent.weights[None], episodes, seed)
     returns, steps, successes = (to_numpy(result)[0] for result in played)

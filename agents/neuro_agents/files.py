@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from neuro_envs import UsageError
+from neuro_envs.errors import UsageError, check_size
 
 PathLike = str | os.PathLike[str]
 
@@ -38,13 +38,6 @@ def refuse_existing(path: PathLike) -> None:
 def write_json(path: PathLike, value: Any, *, overwrite: bool = True) -> None:
     with replacing(path, overwrite=overwrite) as temporary:
         temporary.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
-
-
-def check_size(path: Path, limit: int, kind: str) -> None:
-    if not path.is_file():
-        raise UsageError(f"there is no file {path}")
-    if (size := path.stat().st_size) > limit:
-        raise UsageError(f"{path} has {size:,} bytes, and {kind} may have {limit:,}")
 
 
 def read_json(path: Path, limit: int, kind: str) -> Any:

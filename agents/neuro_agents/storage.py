@@ -14,6 +14,7 @@ from neuro_agents.agent import Agent
 from neuro_agents.checked import checked, parse
 from neuro_agents.files import PathLike
 from neuro_agents.policies import policy_from
+from neuro_agents.search.budget import Budget
 from neuro_agents.shipped import shipped_models
 from neuro_agents.task import Task
 from neuro_envs import UsageError
@@ -28,12 +29,17 @@ class Header:
     env_id: Annotated[str, Field(pattern=r"^[^:]+$")]  # Gymnasium would import what stands before a colon
     env_kwargs: dict[str, Any]
     about: dict[str, Any]
+    budget: Budget | None = None
 
 
 def plain(options: dict[str, Any]) -> dict[str, Any]:
     """Options as JSON holds them. An opponent written in Python cannot be stored, and is left out."""
     kept = {name: value for name, value in options.items() if not callable(value)}
-    return json.loads(json.dumps(kept, default=lambda value: np.asarray(value).tolist()))
+    return json.loads(json.dumps(kept, default=_for_json))
+
+
+def _for_json(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else np.asarray(value).tolist()
 
 
 def save(agent: Agent, path: PathLike, *, overwrite: bool = False) -> None:
@@ -41,7 +47,7 @@ def save(agent: Agent, path: PathLike, *, overwrite: bool = False) -> None:
     if Path(path).suffix.lower() == ".json":
         return original.write(agent, path, overwrite)
     header = Header(
-        architecture=agent.policy.describe(), env_id=agent.env_id, env_kwargs=plain(agent.env_kwargs), about=agent.about
+        architecture=agent.policy.describe(), env_id=agent.env_id, env_kwargs=plain(agent.env_kwargs), about=agent.about, budget=agent.budget
     )
     tensor_file.write(path, agent.policy.tensors(agent.weights), asdict(header), overwrite)
 
@@ -64,7 +70,8 @@ def load(
         if any(tensor.dtype.kind not in "fiub" or not np.isfinite(tensor).all() for tensor in tensors.values()):
             raise UsageError("some weights are not finite real numbers")
         weights = policy.adopt(tensors)
-        return Agent(Task(env or header.env_id, header.env_kwargs | env_kwargs), policy, weights, header.about)
+        task = Task(env or header.env_id, header.env_kwargs | env_kwargs)
+        return Agent(task, policy, weights, header.about, header.budget)
     except UsageError as error:
         raise UsageError(f"cannot load {model}: {error}") from None
 

@@ -49,6 +49,9 @@ class Task:
         """This task on another environment, or with other options."""
         return Task(env or self.env_id, self.env_kwargs | env_kwargs) if env or env_kwargs else self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Task, (self.env_id, self.env_kwargs)
+
     def make(self, **more: Any) -> gym.Env[Any, Any]:
         try:
             return gym.make(self.env_id, **(self.limit | self.env_kwargs | more))

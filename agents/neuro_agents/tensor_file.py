@@ -9,8 +9,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from neuro_agents.files import PathLike, check_size, replacing
-from neuro_envs import UsageError
+from neuro_agents.files import PathLike, replacing
+from neuro_envs.errors import UsageError, check_size
 
 FORMAT = 1
 KEY = "neuro_envs"

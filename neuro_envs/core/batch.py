@@ -13,7 +13,7 @@ from neuro_envs.core.backend import Backend, backend_for, to_numpy
 from neuro_envs.core.compiler import Array, Compiled
 from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.rng import mix
-from neuro_envs.core.stepping import FLAGS, LOOK, NO_LIMIT, PLAY, REPLY, RESET, RESTART, advice_kernel, step_kernel
+from neuro_envs.core.stepping import FLAGS, LOOK, NO_LIMIT, PLAY, REPLY, RESET, RESTART, advice_kernel, restore_kernel, step_kernel
 from neuro_envs.errors import UsageError, one_of, whole
 
 MAX_GAMES = 2**26
@@ -71,6 +71,13 @@ class Batch:
         self._view = View(game.rules, self.count, backend)
         self._rival_view = View(game.rival.rules, self.count, backend) if game.rival else self._view
         self._seed(self._streams_for(secrets.randbits(64)), slice(None))
+
+    @classmethod
+    def of(cls, game: Game, states: Array, device: Any = "cpu") -> "Batch":
+        """A batch with a copy of these states."""
+        batch = cls(game, len(states), device)
+        batch.states[:] = batch.backend.array(states)
+        return batch
 
     def deal(self, games: Sequence[Any]) -> None:
         """Before a reset, share the states out evenly among variants of the game, such as its opponents."""
@@ -131,6 +138,15 @@ class Batch:
         if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
             self._refuse_bad(actions, self.look().masks if self.game.strict else None, ~self.ended(), "action")
         return self.run(order, actions)
+
+    def restore(self, observations: Array) -> None:
+        """Put each game in the position that an observation shows, from the view of the player to move."""
+        seen = self.game.rules.observation
+        if seen.restore is None or observations.shape != (self.count, *seen.shape):
+            raise UsageError(f"these observations of shape {tuple(observations.shape)} do not tell the positions")
+        self.states[:] = self.backend.array(as_words(self.game.template))
+        flat = self.backend.array(observations, seen.dtype).reshape(-1)
+        restore_kernel(self.game.rules, self.backend)(self.count, self.states, flat)
 
     def advice(self, player: str) -> Array:
         """The moves that a built-in opponent would make in the place of whoever is to move."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.lattice import Layout
 
 HEADER = [
     ("stream", np.uint64),  # where the next episode's random numbers come from
@@ -69,6 +71,9 @@ class Observation:
     dtype: type = np.float32
     per_action: bool = False  # one row of features for each action, for a network that scores them
     legal: Callable[[Array], Array] | None = None  # reads the action masks off a batch of observations
+    layout: Layout | None = None  # where the actions lie in its planes, for a network that plays any size
+    restore: Callable[[State, Array], None] | None = None  # the rule that undoes `write`, for search
+    options: Callable[[tuple[int, ...]], dict[str, Any]] = lambda shape: {}  # of the game that shows this shape
 
     @property
     def size(self) -> int:
@@ -140,6 +145,8 @@ class Game:
     rival: Rival | None = None
     players: Mapping[str, int] = field(default_factory=dict)  # the codes that `rules.advise` takes
     oracle: Callable[[State, int | None], Any] | None = None  # (state, effort): a two-player `Solution`
+    prover: Callable[[], Any] | None = None  # makes a two-player `Prover`
+    read_examples: Callable[[Path], Any] | None = None  # two-player `Examples`, from the game's own file format
 
     @property
     def two_players(self) -> bool:

@@ -116,6 +116,21 @@ def step_kernel(rules: Rules, backend: Backend) -> Kernel:
 
 
 @cache
+def restore_kernel(rules: Rules, backend: Backend) -> Kernel:
+    """Sets each state to the position that an observation shows."""
+    restore, size, words = rules.observation.restore, rules.observation.size, rules.words
+    as_state, row = backend.dialect.state_view(rules.state), backend.dialect.row
+    assert restore is not None
+
+    @rule
+    def body(i: int, args: Any) -> None:
+        states, observations = args
+        restore(as_state(row(states, i, words)), row(observations, i, size))
+
+    return backend.kernel(body)
+
+
+@cache
 def advice_kernel(rules: Rules, backend: Backend) -> Kernel:
     """Asks a built-in player for its move in each game that is running."""
     advise, as_state, row, words = (

@@ -1,10 +1,11 @@
 """What two-player games share: seats, the opponent's replies, masks and illegal moves."""
 
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from math import inf
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -49,6 +50,33 @@ class Solution:
 
     value: int
     best_moves: list[int]
+
+
+class Prover(Protocol):
+    """An oracle for a player who has little time. Values are the lead that the player to move can add."""
+
+    def is_promising(self, s: State, effort: int) -> bool:
+        """Whether `effort` stands a chance."""
+
+    def consider(self, s: State, effort: int, deadline: float = inf) -> None:
+        """Set the position. Questions raise `OutOfReachError` once `effort` is spent or `perf_counter` is past."""
+
+    def value(self) -> int: ...
+
+    def keeps(self, move: int, value: int) -> bool:
+        """Whether `move` leads to that value or more."""
+
+
+def solution(prover: Prover, legal: Iterable[int]) -> Solution:
+    value = prover.value()
+    return Solution(value, [move for move in legal if prover.keeps(move, value)])
+
+
+class Examples(NamedTuple):
+    """Positions, each with a teacher's move."""
+
+    grids: np.ndarray  # as the "grid" observation shows them
+    moves: np.ndarray
 
 
 @rule

@@ -1,123 +1,190 @@
 """A position as strings and coins, which is how the solver sees it.
 
 Each open box is a coin, and each free edge a string to another coin or to the ground. Cutting a coin's last
-string takes it. Sets of strings and of coins are bit masks.
+string takes it. In a quiet position no coin can be taken, so each is a junction, with three or four strings, or
+lies in a chain between junctions. Such a position is a list of chains; a safe string is a chain of no coins.
 """
 
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 
-from neuro_envs.core.compiler import Array, State, cpu_rule, int64
-from neuro_envs.dots_and_boxes.observations import edge_places
-from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside
+from neuro_envs.core.compiler import Array, cpu_rule, int64
+from neuro_envs.core.lattice import SYMMETRIES, TRANSPOSED, turned
+from neuro_envs.core.rng import mix
+from neuro_envs.dots_and_boxes.chains import LONG
+from neuro_envs.dots_and_boxes.rules import MAX_SIDE
 
-MAX_STRINGS = 62
-GROUND = 63  # as a coin, it has no strings
+GROUND = MAX_SIDE**2
+RING = GROUND + 1  # both "ends" of a loop that touches no junction
+PLACES = RING + 1
 CANNOT_DECLINE, PAIR, TWO_PAIRS = 0, 2, 4  # the boxes that a player must leave to make the other one move
+BITS = 9  # of each of a chain's three numbers
+KEY, CHECK = range(2)
+LANES = 2 * SYMMETRIES
 
 
 class Graph(NamedTuple):
-    ends: Array  # (strings, 2): coins
-    strings: Array  # (64,): each coin's
-    twins: Array  # (pairs, 2): single strings that tie one coin to the ground, and so can stand for each other
-    mirrors: Array  # (symmetries, 8, 256): what each byte of a set of strings becomes
+    ends: Array  # (edges, 2): the coins beside each
+    codes: Array  # (PLACES, LANES): each end's random numbers for a KEY and a CHECK, under each symmetry
+    lanes: int  # how many of those are in use
 
 
-@intrinsic
-def count(typing_context: Any, bits: Any) -> Any:
-    return bits(bits), lambda context, builder, signature, args: builder.ctpop(args[0])
-
-
-@cpu_rule
-def lowest(bits: int) -> int:
-    return count((bits & -bits) - 1)
-
-
-def graph_of(s: State) -> tuple[Graph, list[int]]:
-    """The graph of a state's free edges, and the edge that each string is."""
-    edges = [edge for edge in range(s.edge_count) if s.edges[edge] != DRAWN]
-    open_boxes = [box for box in range(s.box_count) if s.sides[box] < 4]
-    coins = {box: coin for coin, box in enumerate(open_boxes)} | {s.box_count: GROUND}
-    ends = [[coins[box] for box in boxes_beside(s, edge)] for edge in edges]
-    strings, twins = [0] * (GROUND + 1), []
-    grounded: dict[int, int] = {}
-    for string, (one, other) in enumerate(map(sorted, ends)):
-        strings[one] |= 1 << string
-        if other != GROUND:
-            strings[other] |= 1 << string
-        elif grounded.setdefault(one, string) != string:
-            twins.append((1 << grounded[one], 1 << string))
-    end_pairs, twin_pairs = (np.array(pairs, np.int64).reshape(-1, 2) for pairs in (ends, twins))
-    return Graph(end_pairs, np.array(strings, np.int64), twin_pairs, _mirrors(s, edges)), edges
-
-
-def edge_symmetries(rows: int, cols: int) -> np.ndarray:
-    """(4 or 8, edges): the permutations of the edges by flipping and turning the board, the identity first."""
-    places = edge_places(rows, cols)
-    plane = np.zeros((2 * rows + 1, 2 * cols + 1), int)
-    plane.flat[places] = range(len(places))
-    images = [plane, plane[::-1], plane[:, ::-1], plane[::-1, ::-1]]
-    return np.array([image.ravel()[places] for image in images + [image.T for image in images if rows == cols]])
-
-
-def _mirrors(s: State, edges: list[int]) -> np.ndarray:
-    string_of = np.full(s.edge_count, -1)
-    string_of[edges] = range(len(edges))
-    images = string_of[edge_symmetries(s.rows, s.cols)[1:, edges]]
-    images = images[(images >= 0).all(1)]  # those under which the position stays the same
-    bits = np.zeros((len(images), 64), np.int64)
-    bits[:, : len(edges)] = 1 << images
-    return bits.reshape(-1, 8, 8) @ (np.arange(256) >> np.arange(8)[:, None] & 1)
+@cache
+def codes_for(rows: int, cols: int) -> tuple[np.ndarray, int]:
+    numbers = np.arange(rows * cols).reshape(rows, cols)
+    images = [turned(numbers, k).ravel() for k in range(SYMMETRIES if rows == cols else TRANSPOSED)]
+    plain = mix(mix(np.arange(1, 2 * PLACES + 1, dtype=np.uint64))).reshape(PLACES, 2)
+    codes = np.tile(plain, SYMMETRIES)
+    codes[: numbers.size, : 2 * len(images)] = np.hstack([plain[image] for image in images])
+    return codes, 2 * len(images)
 
 
 @cpu_rule
-def canonical(graph: Graph, free: int) -> int:
-    """One set for all that are the same by symmetry, or by the choice between twins."""
-    smallest = 1 << MAX_STRINGS
-    for symmetry in range(-1, len(graph.mirrors)):
-        image = free
-        if symmetry >= 0:
-            image = 0
-            for byte in range((len(graph.ends) + 7) // 8):
-                image |= graph.mirrors[symmetry, byte, free >> 8 * byte & 255]
-        for k in range(len(graph.twins)):
-            both = graph.twins[k, 0] | graph.twins[k, 1]
-            image ^= both * (image & both == graph.twins[k, 1])
-        smallest = min(smallest, image)
-    return smallest
+def chain_of(one: int, other: int, length: int) -> int:
+    return min(one, other) | max(one, other) << BITS | length << 2 * BITS
 
 
 @cpu_rule
-def take_all(graph: Graph, free: int, suspects: int) -> tuple[int, int, int]:
-    """Take every coin that can be taken, starting from `suspects`.
+def parts(chain: int) -> tuple[int, int, int]:
+    """Its lower end, its higher end, and its number of coins."""
+    return chain & (1 << BITS) - 1, chain >> BITS & (1 << BITS) - 1, chain >> 2 * BITS
 
-    Returns the strings left, the number of coins, and how many of them must be declined to pass the move on.
-    A run of coins that ends at the ground, or at a coin that stays, can be left with its last two. One that
-    hangs free can be left as two pairs, if it has a string with more strings at both ends.
+
+@cpu_rule
+def tally(graph: Graph, keys: Array, chain: int, sign: int) -> None:
+    """Add a chain to a position's keys, or take it out.
+
+    A key is a sum, so it is the same for positions that differ only in where their chains run.
     """
-    left, taken = free, 0
-    while suspects:
-        coin = lowest(suspects)
-        suspects &= suspects - 1
-        last = left & graph.strings[coin]
-        if count(last) == 1:
-            other = graph.ends[lowest(last), 0] + graph.ends[lowest(last), 1] - coin
-            left ^= last
-            taken |= 1 << coin
-            if other != GROUND:
-                suspects |= 1 << other
-                taken |= int64(left & graph.strings[other] == 0) << other
-    cut, price = free ^ left, CANNOT_DECLINE
-    while cut and price != PAIR:
-        string = lowest(cut)
-        cut &= cut - 1
-        inner = anchors = 0
+    one, other, length = parts(chain)
+    for lane in range(graph.lanes):
+        code = graph.codes[one, lane] + graph.codes[other, lane] + np.uint64(length)
+        keys[lane] += sign * int64(mix(code))
+
+
+@cpu_rule
+def identity(graph: Graph, keys: Array) -> tuple[int, int]:
+    """One key and check for all the mirror images of a position."""
+    first = 0
+    for lane in range(2, graph.lanes, 2):
+        first = lane if keys[lane] < keys[first] else first
+    return keys[first + KEY], keys[first + CHECK]
+
+
+@cpu_rule
+def _detach(graph: Graph, chains: Array, count: int, keys: Array, coin: int) -> tuple[int, int]:
+    """Take one chain of this coin out of the first `count`. Returns its other end and its length."""
+    k = count - 1
+    while chains[k] & (1 << BITS) - 1 != coin and chains[k] >> BITS & (1 << BITS) - 1 != coin:
+        k -= 1
+    one, other, length = parts(chains[k])
+    tally(graph, keys, chains[k], -1)
+    chains[k] = chains[count - 1]
+    return one + other - coin, length
+
+
+@cpu_rule
+def join(graph: Graph, chains: Array, count: int, keys: Array, coin: int) -> tuple[int, int]:
+    """A coin has two strings left, so its chains become one. Returns the new count, and the gain in long chains."""
+    one, length = _detach(graph, chains, count, keys, coin)
+    gain = -int64(length >= LONG)
+    if one == coin:
+        one = other = RING
+    else:
+        count -= 1
+        other, more = _detach(graph, chains, count, keys, coin)
+        length += more
+        gain += int64(length + 1 >= LONG) - int64(more >= LONG)
+    chains[count - 1] = chain_of(one, other, length + 1)
+    tally(graph, keys, chains[count - 1], 1)
+    return count, gain
+
+
+@cpu_rule
+def cut(graph: Graph, strings: Array, chains: Array, count: int, keys: Array, k: int) -> tuple[int, int, int]:
+    """Open chain `k` and take away the coins that fall. `strings` has each junction's number of them.
+
+    Returns the new count of chains, the coins, and the gain in long chains.
+    """
+    one, other, given = parts(chains[k])
+    tally(graph, keys, chains[k], -1)
+    count, gain = count - 1, 0
+    chains[k] = chains[count]
+    lost = 2 if one == other else 1  # strings, at each end
+    if one == other and strings[one] == 3:  # the junction falls too, with the chain behind it
+        one, behind = _detach(graph, chains, count, keys, one)
+        count, given, other, lost = count - 1, given + 1 + behind, one, 1
+    for end in range(1 + (one != other)):
+        coin = other if end else one
+        if strings[coin] - lost == 2:
+            count, more = join(graph, chains, count, keys, coin)
+            gain += more
+    return count, given, gain
+
+
+@cpu_rule
+def price_of(chain: int) -> int:
+    """A chain of two is opened in the middle, where it cannot be declined."""
+    one, _, length = parts(chain)
+    return TWO_PAIRS if one == RING else PAIR if length >= LONG else CANNOT_DECLINE
+
+
+@cpu_rule
+def take_all(graph: Graph, free: Array, left: Array, before: Array, strings: Array) -> tuple[int, int, int]:
+    """Take every coin that can be taken. Fills in the strings `left`, and each coin's `before` and now.
+
+    Returns the coins taken, those that stay, and how many must be declined to pass the move on. A run of coins
+    that ends at the ground, or at a coin that stays, can be left with its last two. One that hangs free can be
+    left as two pairs, if it has a string with more strings at both ends.
+    """
+    for coin in range(PLACES):
+        before[coin] = 0
+    for edge in range(len(free)):
+        left[edge] = free[edge]
         for end in range(2):
-            coin = graph.ends[string, end]
-            anchors += 1 - (taken >> coin & 1)
-            inner += (taken >> coin & 1) * (count(free & graph.strings[coin]) >= 2)
-        if inner + anchors == 2:
-            price = PAIR if anchors else TWO_PAIRS
-    return left, count(taken), price
+            before[graph.ends[edge, end]] += free[edge] * (graph.ends[edge, end] != GROUND)
+    for coin in range(PLACES):
+        strings[coin] = before[coin]
+    changed = True
+    while changed:
+        changed = False
+        for edge in range(len(free)):
+            one, other = graph.ends[edge, 0], graph.ends[edge, 1]
+            if left[edge] and (strings[one] == 1 or strings[other] == 1):
+                left[edge], changed = False, True
+                strings[one] -= one != GROUND
+                strings[other] -= other != GROUND
+    taken = staying = 0
+    for coin in range(GROUND):
+        taken += (before[coin] > 0) & (strings[coin] == 0)
+        staying += strings[coin] > 0
+    price = CANNOT_DECLINE
+    for edge in range(len(free)):
+        if free[edge] and not left[edge] and price != PAIR:
+            inner = anchors = 0
+            for end in range(2):
+                coin = graph.ends[edge, end]
+                stays = coin == GROUND or strings[coin] > 0
+                anchors, inner = anchors + stays, inner + (not stays and before[coin] >= 2)
+            if inner + anchors == 2:
+                price = PAIR if anchors else TWO_PAIRS
+    return taken, staying, price
+
+
+@cpu_rule
+def list_chains(graph: Graph, left: Array, strings: Array, chains: Array, keys: Array) -> int:
+    """The chains and keys of the quiet position that `take_all` has left. Returns their count."""
+    count = 0
+    for lane in range(graph.lanes):
+        keys[lane] = 0
+    for edge in range(len(left)):
+        if left[edge]:
+            chains[count] = chain_of(graph.ends[edge, 0], graph.ends[edge, 1], 0)
+            tally(graph, keys, chains[count], 1)
+            count += 1
+    for coin in range(GROUND):
+        if strings[coin] == 2:
+            count, _ = join(graph, chains, count, keys, coin)
+    return count

@@ -11,6 +11,7 @@ from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import Game, Viewer
 from neuro_envs.core.two_player import two_player_game
 from neuro_envs.core.vector import GameVectorEnv
+from neuro_envs.dots_and_boxes.examples import read_examples
 from neuro_envs.dots_and_boxes.observations import observations_for
 from neuro_envs.dots_and_boxes.opponents import NAMES, board_for
 from neuro_envs.dots_and_boxes.rules import measures
@@ -26,12 +27,13 @@ class SolvingOpponent:
     env_kwargs: ClassVar[dict[str, Any]] = {"observation": "flat"}
 
     def __call__(self, observations: Array, masks: Array) -> list[int]:
-        return [self._move(np.flatnonzero(mask == 0)) for mask in to_numpy(masks)]
+        return [self._move(mask) for mask in to_numpy(masks)]
 
-    def _move(self, drawn: np.ndarray) -> int:
-        solver = Solver(position(drawn, self.rows, self.cols), EFFORT)
+    def _move(self, mask: np.ndarray) -> int:
+        solver = Solver(EFFORT.bit_length())
+        solver.consider(position(np.flatnonzero(mask == 0), self.rows, self.cols), EFFORT)
         value = solver.value()
-        return next(edge for edge in solver.edges if solver.keeps(edge, value))
+        return next(edge for edge in np.flatnonzero(mask).tolist() if solver.keeps(edge, value))
 
 
 def make_game(
@@ -62,6 +64,8 @@ def make_game(
         illegal_move=illegal_move,
         viewer=_viewer,
         oracle=solve_state,
+        prover=Solver,
+        read_examples=read_examples,
         **parts,
     )
 

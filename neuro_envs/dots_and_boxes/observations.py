@@ -1,13 +1,16 @@
-"""The three ways to see the board, all from the side of the player to move."""
+"""The ways to see the board, all from the side of the player to move."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int32, rule
+from neuro_envs.core.compiler import Array, State, int32, int64, rule
 from neuro_envs.core.game import Observation
+from neuro_envs.core.lattice import per_action
 from neuro_envs.dots_and_boxes.chains import LOOP, OPEN_CHAIN, OPEN_LOOP, chain_box, survey
-from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, boxes_beside, edge_count
+from neuro_envs.dots_and_boxes.features import PLANES, chains, share
+from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, boxes_beside, clear, edge_count, place_of, play
 
 # The columns of "actions". None depends on the size of the board.
 LEGAL, IS_SAFE, TAKES, GIVES, DECLINES, FEWER_SIDES, LENGTH, OF_ONE, OF_TWO, IN_LOOP = range(10)  # of the edge
@@ -44,20 +47,38 @@ def grid(s: State, out: Array) -> None:
             out[BOX_PLANE * plane + (2 * row + 1) * width + 2 * column + 1] = int32(owner)
 
 
+@rule
+def from_grid(s: State, seen: Array) -> None:
+    """The player to move becomes the first one. "chains" begins with the same edges and boxes, so it serves too."""
+    width = 2 * s.cols + 1
+    clear(s)
+    for edge in range(s.edge_count):
+        if seen[place_of(s, edge)] > 0:
+            play(s, edge)
+    s.turn = s.lead = 0
+    for box in range(s.box_count):
+        owner = seen[(BOX_PLANE * (2 * s.rows + 1) + box // s.cols * 2 + 1) * width + box % s.cols * 2 + 1]
+        s.owners[box] = (s.sides[box] == 4) * (1 - 2 * int64(owner < 0))
+        s.lead += s.owners[box]
+
+
 @cache
 def edge_places(rows: int, cols: int) -> list[int]:
     """Where each edge lies in a flattened plane of "grid"."""
-    places = np.arange((2 * rows + 1) * (2 * cols + 1)).reshape(2 * rows + 1, -1)
-    return [*places[::2, 1::2].ravel().tolist(), *places[1::2, ::2].ravel().tolist()]
+    return per_action(np.arange((2 * rows + 1) * (2 * cols + 1)).reshape(1, 2 * rows + 1, -1), "edges")[0].tolist()
 
 
-def free_edges_in_grid(seen: Array) -> Array:
-    return seen[:, FREE_PLANE].reshape(len(seen), -1)[:, edge_places(seen.shape[2] // 2, seen.shape[3] // 2)]
-
-
-@rule
-def share(count: int, most: int) -> np.float32:
-    return np.float32(min(int32(count), int32(most))) * np.float32(1 / most)
+def _planes(write: Callable[[State, Array], None], count: int, rows: int, cols: int) -> Observation:
+    return Observation(
+        write,
+        (count, 2 * rows + 1, 2 * cols + 1),
+        -1,
+        1,
+        legal=lambda seen: per_action(seen[:, FREE_PLANE], "edges"),
+        layout="edges",
+        restore=from_grid,
+        options=lambda shape: {"rows": shape[1] // 2, "cols": shape[2] // 2},
+    )
 
 
 @rule
@@ -91,6 +112,7 @@ def observations_for(rows: int, cols: int) -> dict[str, Observation]:
     edges = edge_count(rows, cols)
     return {
         "flat": Observation(flat, (edges + rows * cols,), -1, 1, legal=lambda seen: seen[:, :edges] == 0),
-        "grid": Observation(grid, (3, 2 * rows + 1, 2 * cols + 1), -1, 1, legal=free_edges_in_grid),
+        "grid": _planes(grid, 3, rows, cols),
+        "chains": _planes(chains, PLANES, rows, cols),
         "actions": Observation(actions, (edges, FEATURES), 0, 1, per_action=True, legal=lambda seen: seen[..., LEGAL]),
     }

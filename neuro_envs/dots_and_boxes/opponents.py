@@ -16,7 +16,7 @@ from neuro_envs.dots_and_boxes.chains import (
     survey,
     trace,
 )
-from neuro_envs.dots_and_boxes.rules import DRAWN, RISKY, SAFE, boxes_beside, edge_of
+from neuro_envs.dots_and_boxes.rules import DRAWN, RISKY, SAFE, boxes_beside, draw, edge_of, undraw
 
 NAMES = ("random", "easy", "medium", "hard", "perfect")
 
@@ -96,18 +96,13 @@ def take_or_decline(s: State) -> int:
 @rule
 def control_pays(s: State, box: int, edge: int) -> bool:
     """Whether, once `edge` of `box` is drawn, whoever has to move must open a long chain or a loop."""
-    beyond, was = across(s, box, edge), s.edges[edge]
-    inside, safe = beyond != s.box_count, int64(s.safe)
+    beyond, was, safe = across(s, box, edge), s.edges[edge], int64(s.safe)
     if s.sides[beyond] == 1:
         for side in range(4):
             safe -= s.edges[edge_of(s, beyond, side)] == SAFE
-    s.edges[edge] = DRAWN
-    s.sides[box] += 1
-    s.sides[beyond] += inside
+    draw(s, edge)
     survey(s)
-    s.edges[edge] = was
-    s.sides[box] -= 1
-    s.sides[beyond] -= inside
+    undraw(s, edge, was)
     return safe == 0 and s.short_chains == 0 and s.long_chains + s.loops > 0
 
 

@@ -63,6 +63,15 @@ def edge_of(s: State, box: int, side: int) -> int:
 
 
 @rule
+def place_of(s: State, edge: int) -> int:
+    """Where an edge lies in a flattened plane that has a pixel for each dot, edge and box."""
+    vertical = edge - s.box_count - s.cols
+    if vertical < 0:
+        return 2 * edge + 2 * (s.cols + 1) * (edge // s.cols) + 1
+    return 2 * vertical + 2 * s.cols * (vertical // (s.cols + 1) + 1) + 1
+
+
+@rule
 def clear(s: State) -> None:
     s.free = s.safe = s.edge_count
     s.ready, s.last = 0, -1
@@ -109,3 +118,22 @@ def add_side(s: State, box: int) -> int:
             s.safe -= s.edges[edge] == SAFE
             s.edges[edge] = max(s.edges[edge], RISKY)
     return int64(sides == 4)
+
+
+@rule
+def draw(s: State, edge: int) -> None:
+    """Only for a look at the chains that would follow. It keeps no score, and `undraw` takes it back."""
+    _mark(s, edge, DRAWN, 1)
+
+
+@rule
+def undraw(s: State, edge: int, was: int) -> None:
+    _mark(s, edge, was, -1)
+
+
+@rule
+def _mark(s: State, edge: int, kind: int, sides: int) -> None:
+    before, after = boxes_beside(s, edge)
+    s.edges[edge] = kind
+    s.sides[before] += sides * (before != s.box_count)
+    s.sides[after] += sides * (after != s.box_count)

@@ -4,151 +4,200 @@ It visits only quiet positions, where no coin can be taken. Whoever is offered c
 the last two or four; either way the same quiet position follows, with the one or the other player to move.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from neuro_envs.core.compiler import Array, cpu_rule, int64
-from neuro_envs.core.rng import mix
+from neuro_envs.core.compiler import Array, cpu_rule
+from neuro_envs.dots_and_boxes.chains import LONG
 from neuro_envs.dots_and_boxes.coins import (
+    BITS,
     CANNOT_DECLINE,
     GROUND,
-    MAX_STRINGS,
+    LANES,
+    PLACES,
     Graph,
-    canonical,
-    count,
-    lowest,
+    cut,
+    identity,
+    list_chains,
+    parts,
+    price_of,
     take_all,
 )
+from neuro_envs.dots_and_boxes.memory import NO, UNKNOWN, YES, bucket, known, prefetch, remember
+from neuro_envs.dots_and_boxes.rules import MAX_SIDE, edge_count
 
-NO, YES, UNKNOWN = range(3)
-WAYS = 4  # entries of the table that a position may lie in
+MAX_CHAINS = 128
+MAX_EDGES = edge_count(MAX_SIDE, MAX_SIDE)
+LEFT, AGE = range(2)
+HISTORY, SURE, FORGETTING = 4096, 2**13, 7  # its places; its largest value; the shift that weighs the latest result
 
-ENTRY = np.dtype([("key", np.int64), ("low", np.int8), ("high", np.int8), ("strings", np.int8)], align=True)
-MOVE = np.dtype([("left", np.int64), ("key", np.int64), ("given", np.int64), ("price", np.int64), ("rank", np.int64)])
-FRAME = np.dtype([(name, np.int64) for name in ("key", "coins", "target", "moves", "move", "declined")])
-
-
-def workspace() -> tuple[Array, Array]:
-    return np.empty(MAX_STRINGS + 1, FRAME), np.empty((MAX_STRINGS + 1, MAX_STRINGS), MOVE)
-
-
-@cpu_rule
-def bucket(table: Array, key: int) -> int:
-    return int64(mix(np.uint64(key))) & len(table) - WAYS
+MOVE = np.dtype([(name, np.int64) for name in ("chain", "key", "check", "given", "price", "rank")])
+FRAME = np.dtype(
+    [(name, np.int64) for name in ("key", "check", "chains", "coins", "target", "moves", "move", "declined")]
+)
 
 
-@cpu_rule
-def known(table: Array, key: int, coins: int, target: int) -> int:
-    """Whether the player to move can reach `target`, if that is plain or in the table."""
-    low, high, first = -coins, coins, bucket(table, key)
-    for way in range(first, first + WAYS):
-        if table[way].key == key and key != 0:
-            low, high = table[way].low, table[way].high
-    return YES if low >= target else NO if high < target else UNKNOWN
+class Room(NamedTuple):
+    """All the memory that a search needs. The first five have a row for each depth."""
+
+    frames: Array
+    moves: Array
+    chains: Array
+    keys: Array
+    strings: Array  # of each coin
+    left: Array  # of the root's edges
+    counters: Array  # how many positions are LEFT to search, and the AGE of the question
+    table: Array
+    history: Array  # for each player, how often opening each chain has worked of late
 
 
-@cpu_rule
-def remember(table: Array, key: int, coins: int, target: int, answer: int) -> None:
-    """In a full bucket, the position with the fewest strings goes, as it is the cheapest to search again."""
-    first = slot = bucket(table, key)
-    for way in range(first, first + WAYS):
-        if table[slot].key != key and (table[way].key == key or table[way].strings < table[slot].strings):
-            slot = way
-    entry = table[slot]
-    if entry.key != key:
-        entry.key, entry.low, entry.high, entry.strings = key, -coins, coins, count(key)
-    target += (target + coins) & 1  # a margin is even or odd as the number of coins is
-    if answer == YES:
-        entry.low = target
-    else:
-        entry.high = target - 2
+def new_room(table: Array) -> Room:
+    depths = MAX_CHAINS + 2
+    return Room(
+        np.empty(depths, FRAME),
+        np.empty((depths, MAX_CHAINS), MOVE),
+        np.empty((depths, MAX_EDGES), np.int32),
+        np.empty((depths, LANES), np.int64),
+        np.zeros((depths, PLACES), np.int8),
+        np.empty(MAX_EDGES, np.bool_),
+        np.zeros(2, np.int64),
+        table,
+        np.zeros((2, HISTORY), np.int64),
+    )
 
 
 @cpu_rule
-def list_moves(graph: Graph, table: Array, free: int, coins: int, target: int, moves: Array) -> int:
-    """Fill `moves` with those worth trying, best first, and return their number; or -1 if one is known to work."""
-    listed, untried = 0, free
-    while untried:
-        string = lowest(untried)
-        untried &= untried - 1
-        one, other = graph.ends[string, 0], graph.ends[string, 1]
-        left, given, price = take_all(graph, free ^ 1 << string, (1 << one | 1 << other) & ~(1 << GROUND))
-        if price != CANNOT_DECLINE and target > price - given:
+def make_move(graph: Graph, room: Room, depth: int, count: int, k: int) -> tuple[int, int, int]:
+    """Put the position after opening chain `k` into the next row. Returns what `cut` does."""
+    chains, after, keys = room.chains[depth], room.chains[depth + 1], room.keys[depth + 1]
+    for i in range(count):
+        after[i] = chains[i]
+    for lane in range(graph.lanes):
+        keys[lane] = room.keys[depth, lane]
+    return cut(graph, room.strings[depth], after, count, keys, k)
+
+
+@cpu_rule
+def is_outdone(chains: Array, count: int, k: int) -> bool:
+    """Of two chains between the same ends, it is never better to open the longer.
+
+    A coin more changes a position's value by 1 at most, as long as it makes no short chain long.
+    """
+    one, _, length = parts(chains[k])
+    shortest = LONG if length >= LONG else 1 if one == GROUND else length
+    ends, outdone = chains[k] & (1 << 2 * BITS) - 1, False
+    for i in range(count):
+        same_kind = (chains[i] & (1 << 2 * BITS) - 1 == ends) & (chains[i] >> 2 * BITS >= shortest)
+        outdone |= same_kind & (chains[i] < chains[k] + (i < k))
+    return outdone
+
+
+@cpu_rule
+def slot(chain: int) -> int:
+    return (chain * 2654435761 >> 16) & HISTORY - 1
+
+
+@cpu_rule
+def list_moves(graph: Graph, room: Room, depth: int, count: int, coins: int, target: int) -> int:
+    """List the moves worth trying, best first, and return their number; or -1 if one is known to work."""
+    chains, strings, moves = room.chains[depth], room.strings[depth], room.moves[depth]
+    for k in range(count):
+        one, other, _ = parts(chains[k])
+        strings[one] = strings[other] = 0
+    for k in range(count):
+        one, other, _ = parts(chains[k])
+        strings[one] += one < GROUND
+        strings[other] += other < GROUND
+    made = 0
+    for k in range(count):
+        (one, other, length), price = parts(chains[k]), price_of(chains[k])
+        if price != CANNOT_DECLINE and target > price - length:
             continue  # declining or not, the other player gets more than that
-        key = canonical(graph, left)
-        repeated = False
-        for k in range(listed):  # the same chain, opened elsewhere
-            repeated |= moves[k].key == key and (moves[k].price == price or moves[k].price == CANNOT_DECLINE)
-        refuted = NO if repeated else known(table, key, coins - given, 1 - target - given)
-        if repeated or refuted == YES:
-            continue
-        if refuted == NO and price == CANNOT_DECLINE:
+        if not is_outdone(chains, count, k):
+            _, given, gain = make_move(graph, room, depth, count, k)
+            move = moves[made]
+            move.chain, move.given, move.price = k, given, price
+            move.key, move.check = identity(graph, room.keys[depth + 1])
+            prefetch(room.table, bucket(room.table, move.key))
+            # Small gifts first; among safe moves, those that make chains, to reach the end soon.
+            move.rank = 4 * (given + price) - 3 * gain - (room.history[depth & 1, slot(chains[k])] >> 9)
+            for coin in (one, other):
+                move.rank -= 2 * (coin < GROUND) + 4 * (strings[coin] == 3)
+            made += 1
+    listed = 0
+    for k in range(made):
+        move = moves[k]
+        rest, needed = coins - move.given, 1 - target - move.given
+        refuted = known(room.table, room.counters[AGE], move.key, move.check, rest, needed)
+        if refuted == NO and move.price == CANNOT_DECLINE:
             return -1
-        # Small gifts first; among safe moves, those that use up the most safe moves, to reach the end soon.
-        rank = 16 * given + 4 * price
-        for coin in (one, other):
-            rank -= (coin != GROUND) + 2 * (count(free & graph.strings[coin]) == 3)
-        place = listed
-        while place > 0 and moves[place - 1].rank > rank:
-            moves[place] = moves[place - 1]
-            place -= 1
-        move = moves[place]
-        move.left, move.key, move.given, move.price, move.rank = left, key, given, price, rank
-        listed += 1
+        if refuted != YES:
+            room.moves[depth + 1, 0], place = move, listed
+            while place > 0 and moves[place - 1].rank > room.moves[depth + 1, 0].rank:
+                moves[place] = moves[place - 1]
+                place -= 1
+            moves[place] = room.moves[depth + 1, 0]
+            listed += 1
     return listed
 
 
 @cpu_rule
-def quiet_reaches(
-    graph: Graph, table: Array, room: tuple[Array, Array], budget: Array, free: int, coins: int, target: int
-) -> int:
-    """Whether the player to move in a quiet position can lead by `target`. `UNKNOWN` when the budget runs out."""
-    frames, moves = room
-    depth, key = -1, canonical(graph, free)
+def quiet_reaches(graph: Graph, room: Room, count: int, coins: int, target: int) -> int:
+    """Whether the player to move in the first row can lead by `target`. `UNKNOWN` when the budget runs out."""
+    frames, moves, table, age = room.frames, room.moves, room.table, room.counters[AGE]
+    depth, (key, check) = -1, identity(graph, room.keys[0])
     while True:
-        # Ask about the position (free, key, coins, target).
-        answer = known(table, key, coins, target)
+        # Ask about the position in the row after `depth`.
+        answer = known(table, age, key, check, coins, target)
         if answer == UNKNOWN:
-            budget[0] -= 1
-            if budget[0] < 0:
+            room.counters[LEFT] -= 1
+            if room.counters[LEFT] < 0:
                 return UNKNOWN
-            listed = list_moves(graph, table, free, coins, target, moves[depth + 1])
+            listed = list_moves(graph, room, depth + 1, count, coins, target)
             if listed > 0:
                 depth += 1
                 new = frames[depth]
-                new.key, new.coins, new.target, new.moves, new.move, new.declined = (key, coins, target, listed, 0, 0)
+                new.key, new.check, new.chains, new.coins, new.target = key, check, count, coins, target
+                new.moves, new.move, new.declined = listed, 0, 0
             else:
                 answer = YES if listed < 0 else NO
-                remember(table, key, coins, target, answer)
+                remember(table, age, key, check, coins, count, target, answer)
         # Hand the answer up. A move works if the other player falls short both by taking and by declining.
         while answer != UNKNOWN:
             if depth < 0:
                 return answer
             frame = frames[depth]
             holds = answer == (YES if frame.declined else NO)
+            at = slot(room.chains[depth, moves[depth, frame.move].chain])
+            room.history[depth & 1, at] += SURE * (2 * holds - 1) - room.history[depth & 1, at] >> FORGETTING
             if holds and not frame.declined and moves[depth, frame.move].price != CANNOT_DECLINE:
                 frame.declined, answer = 1, UNKNOWN
             elif not holds and frame.move + 1 < frame.moves:
                 frame.move, frame.declined, answer = frame.move + 1, 0, UNKNOWN
             else:
                 answer = YES if holds else NO
-                remember(table, frame.key, frame.coins, frame.target, answer)
+                remember(table, age, frame.key, frame.check, frame.coins, frame.chains, frame.target, answer)
                 depth -= 1
         frame = frames[depth]
         move = moves[depth, frame.move]
-        free, key, coins = move.left, move.key, frame.coins - move.given
+        count, _, _ = make_move(graph, room, depth, frame.chains, move.chain)
+        key, check, coins = move.key, move.check, frame.coins - move.given
         target = frame.target + move.given - 2 * move.price if frame.declined else 1 - frame.target - move.given
 
 
-def reaches(graph: Graph, table: Array, room: tuple[Array, Array], budget: Array, free: int, target: int) -> int:
-    """Whether the player to move can lead by `target` over the coins that still have strings."""
-    coins = 0
-    for coin in range(GROUND):
-        coins |= int64(free & graph.strings[coin] != 0) << coin
-    left, taken, price = take_all(graph, free, coins)
+def reaches(graph: Graph, room: Room, free: Array, target: int) -> int:
+    """Whether the player to move can lead by `target` over the coins that have `free` strings."""
+    left = room.left[: len(free)]
+    taken, coins, price = take_all(graph, free, left, room.strings[1], room.strings[0])
+    count = list_chains(graph, left, room.strings[0], room.chains[0], room.keys[0])
+    if count > MAX_CHAINS:
+        room.counters[LEFT] = -(1 << 62)
+        return UNKNOWN
     answer = NO
     for declines in range(1 + (price != CANNOT_DECLINE)):
         needed = taken - 2 * price - target + 1 if declines else target - taken
-        answer = quiet_reaches(graph, table, room, budget, left, count(coins) - taken, needed)
+        answer = quiet_reaches(graph, room, count, coins, needed)
         answer = YES - answer if declines and answer != UNKNOWN else answer
         if answer != NO:
             break

@@ -1,24 +1,27 @@
 """The oracle: exact values by search, and by a full table on the smallest boards."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
+from math import inf, log2
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from neuro_envs.core.compiler import Array, Compiled, State
 from neuro_envs.core.game import new_state
-from neuro_envs.core.two_player import Solution, position_after
+from neuro_envs.core.two_player import Solution, position_after, solution
 from neuro_envs.dots_and_boxes import search
-from neuro_envs.dots_and_boxes.coins import GROUND, MAX_STRINGS, Graph, graph_of, lowest
+from neuro_envs.dots_and_boxes.coins import GROUND, Graph, codes_for
+from neuro_envs.dots_and_boxes.memory import UNKNOWN, YES, new_table
 from neuro_envs.dots_and_boxes.opponents import board_for
-from neuro_envs.dots_and_boxes.rules import boxes_beside, measures
+from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside, measures
 from neuro_envs.errors import OutOfReachError, whole
 
-EFFORT = 5_000_000  # positions searched: twice what the empty 3x4 board needs
+EFFORT = 5_000_000  # positions searched
 MAX_SAFE_EDGES = 40  # an empty 4x4 board; no effort reaches further
 MAX_TABLE_BITS = 26  # 1 GB
 TABLE_EDGES = 24  # 3x3 boxes, in 16 MB
-SLICE = 500_000  # positions between returns to Python, so that Ctrl-C works
+SLICE = 2_000  # positions between returns to Python, which watches the clock and Ctrl-C
 
 _REACHES = Compiled(search.reaches)
 
@@ -38,65 +41,80 @@ def solve(moves: Any = (), rows: int = 4, cols: int = 5, effort: int = EFFORT) -
 
 
 def solve_state(s: State, effort: int | None = None) -> Solution:
-    solver = Solver(s, effort or EFFORT)
-    value = solver.value()
-    return Solution(value, [edge for edge in solver.edges if solver.keeps(edge, value)])
+    effort = effort or EFFORT
+    solver = Solver(max(min(effort.bit_length(), s.free - 3, MAX_TABLE_BITS), 6))
+    solver.consider(s, effort)
+    return solution(solver, np.flatnonzero(np.not_equal(s.edges, DRAWN)).tolist())
+
+
+@cache
+def _ends(rows: int, cols: int) -> np.ndarray:
+    s = position((), rows, cols)
+    boxes = np.array([boxes_beside(s, edge) for edge in range(s.edge_count)])
+    return np.where(boxes == s.box_count, GROUND, boxes)
 
 
 class Solver:
-    """Answers questions about one position, sharing a table and a budget among them."""
+    """A `Prover`. It remembers what it has found, from one position to the next, in `2**bits` entries."""
 
-    def __init__(self, s: State, effort: int) -> None:
-        if s.free > MAX_STRINGS or s.safe > MAX_SAFE_EDGES:
+    def __init__(self, bits: int = 21) -> None:
+        self._room = search.new_room(new_table(bits))
+
+    def is_promising(self, s: State, effort: int) -> bool:
+        """By a fit to the positions searched, in bits, on boards from 3x3 to 7x7."""
+        return s.safe <= MAX_SAFE_EDGES and (s.safe == 0 or 0.4 * s.safe + 0.2 * s.free < log2(effort) + 1.5)
+
+    def consider(self, s: State, effort: int, deadline: float = inf) -> None:
+        if s.safe > MAX_SAFE_EDGES:
             raise OutOfReachError(
                 f"the position is too large to solve: it has {s.free} free edges, {s.safe} of them safe, and the "
-                f"solver takes {MAX_STRINGS} and {MAX_SAFE_EDGES}"
+                f"solver takes {MAX_SAFE_EDGES} safe ones"
             )
-        self._state, self._effort, self._left = s, effort, effort
-        self._graph, self.edges = graph_of(s)
-        self._all = (1 << len(self.edges)) - 1
-        self._table = np.zeros(1 << max(min(effort.bit_length(), s.free - 3, MAX_TABLE_BITS), 6), search.ENTRY)
-        self._room = search.workspace()
+        self._state, self._effort, self.left, self._deadline = s, effort, effort, deadline
+        self._free = np.not_equal(s.edges, DRAWN)
+        codes, lanes = codes_for(s.rows, s.cols)
+        # Mirror images hardly ever meet once a few edges are drawn, and their keys take time.
+        self._graph = Graph(_ends(s.rows, s.cols), codes, lanes if 4 * s.free > 3 * s.edge_count else 2)
+        self._room.counters[search.AGE] = (self._room.counters[search.AGE] + 1) % 256
 
     def value(self) -> int:
-        coins = int(np.count_nonzero(self._graph.strings))
+        coins = sum(sides < 4 for sides in self._state.sides[:-1])
         low, high = -coins, coins
         while low < high:  # most values lie near 0, and each answer makes the next one cheaper
             target = min(max(coins % 2, low + 2), high)
-            low, high = (target, high) if self._reaches(self._all, target) else (low, target - 2)
+            low, high = (target, high) if self._reaches(self._free, target) else (low, target - 2)
         return low
 
     def keeps(self, edge: int, value: int) -> bool:
-        """Whether drawing `edge` leads to a margin of `value` or more."""
-        completed = sum(self._state.sides[box] == 3 for box in boxes_beside(self._state, edge))
-        rest = self._all ^ 1 << self.edges.index(edge)
+        completed, rest = sum(self._state.sides[box] == 3 for box in boxes_beside(self._state, edge)), self._free.copy()
+        rest[edge] = False
         return self._reaches(rest, value - completed) if completed else not self._reaches(rest, 1 - value)
 
-    def _reaches(self, free: int, target: int) -> bool:
-        while self._left > 0:
-            granted = min(self._left, SLICE)
-            budget = np.array([granted])
-            answer = _REACHES.call(self._graph, self._table, self._room, budget, free, target)
-            self._left -= granted - int(budget[0])
-            if answer != search.UNKNOWN:
-                return answer == search.YES
+    def _reaches(self, free: np.ndarray, target: int) -> bool:
+        counters = self._room.counters
+        while self.left > 0:
+            granted = counters[search.LEFT] = min(self.left, SLICE)
+            answer = _REACHES.call(self._graph, self._room, free, target)
+            self.left -= granted - int(counters[search.LEFT])
+            if answer != UNKNOWN:
+                return answer == YES
+            if perf_counter() > self._deadline:
+                break
         raise OutOfReachError(
             f"the position is too large to solve: {self._effort:,} positions were not enough "
             f"for its {self._state.free} free edges"
         )
 
 
-def _fill(graph: Graph, values: Array) -> None:
+def _fill(around: Array, values: Array) -> None:
+    """`around` has, for each edge and each side of it, the edges of the box there as a bit mask."""
     for free in range(1, len(values)):
-        best, untried = -GROUND, free
-        while untried:
-            string = lowest(untried)
-            untried &= untried - 1
-            completed = 0
-            for end in range(2):
-                completed += free & graph.strings[graph.ends[string, end]] == 1 << string
-            rest = values[free ^ 1 << string]
-            best = max(best, completed + rest if completed else -rest)
+        best = -GROUND
+        for edge in range(len(around)):
+            only = 1 << edge
+            completed = int(free & around[edge, 0] == only) + int(free & around[edge, 1] == only)
+            rest = values[free & ~only]
+            best = max(best, (completed + rest if completed else -rest) if free & only else best)
         values[free] = best
 
 
@@ -106,7 +124,8 @@ _FILL = Compiled(_fill)
 @lru_cache(maxsize=4)
 def value_table(rows: int, cols: int) -> np.ndarray:
     """The value of every set of free edges, as a bit mask. For boards of up to `TABLE_EDGES` edges."""
-    graph, edges = graph_of(position((), rows, cols))
-    values = np.zeros(1 << len(edges), np.int8)
-    _FILL.call(graph, values)
+    ends, masks = _ends(rows, cols), np.zeros(GROUND + 1, np.int64)
+    np.add.at(masks, ends, (ends != GROUND) << np.arange(len(ends))[:, None])
+    values = np.zeros(1 << len(ends), np.int8)
+    _FILL.call(masks[ends], values)
     return values

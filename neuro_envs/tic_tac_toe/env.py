@@ -6,9 +6,10 @@ from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import Game, Viewer
 from neuro_envs.core.two_player import two_player_game
 from neuro_envs.core.vector import GameVectorEnv
+from neuro_envs.tic_tac_toe.examples import read_examples
 from neuro_envs.tic_tac_toe.observations import OBSERVATIONS
 from neuro_envs.tic_tac_toe.opponents import BOARD, NAMES
-from neuro_envs.tic_tac_toe.solver import solve_state, values
+from neuro_envs.tic_tac_toe.solver import Solver, solve_state, values
 
 
 def make_game(
@@ -25,6 +26,8 @@ def make_game(
         illegal_move=illegal_move,
         viewer=_viewer,
         oracle=solve_state,
+        prover=Solver,
+        read_examples=read_examples,
         table=values(),
     )
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int32, rule
+from neuro_envs.core.compiler import Array, State, int32, int64, pick, rule
 from neuro_envs.core.game import Observation
-from neuro_envs.tic_tac_toe.rules import CELLS, EVERY_CELL, LINES, RIGHT, empty, holds, mine, theirs
+from neuro_envs.core.two_player import FIRST
+from neuro_envs.tic_tac_toe.rules import CELLS, EVERY_CELL, LINES, RIGHT, empty, has_line, holds, mine, only, theirs
 
 # A line's kind, by its (own marks, opposing marks). Full lines have none.
 UNTOUCHED, ONE_MINE, TWO_MINE, ONE_THEIRS, BLOCKED, TWO_THEIRS = range(6)
@@ -34,6 +35,17 @@ def grid(s: State, out: Array) -> None:
     for plane in range(3):
         for cell in range(CELLS):
             out[plane * CELLS + cell] = int32(holds(bits >> plane, cell))
+
+
+@rule
+def from_grid(s: State, seen: Array) -> None:
+    own = others = ahead = 0
+    for cell in range(CELLS):
+        is_mine, is_theirs = int64(seen[CELLS + cell] > 0), int64(seen[2 * CELLS + cell] > 0)
+        own, others, ahead = own | only(cell) * is_mine, others | only(cell) * is_theirs, ahead + is_theirs - is_mine
+    s.turn = ahead & 1
+    s.crosses, s.noughts = pick(s.turn == FIRST, own, others), pick(s.turn == FIRST, others, own)
+    s.over = has_line(own) | has_line(others) | (empty(s) == 0)
 
 
 @rule
@@ -76,6 +88,6 @@ def actions(s: State, out: Array) -> None:
 
 OBSERVATIONS = {
     "flat": Observation(flat, (3 * CELLS,), 0, 1, legal=lambda seen: seen[:, ::3]),
-    "grid": Observation(grid, (3, 3, 3), 0, 1, legal=lambda seen: seen[:, 0].reshape(-1, CELLS)),
+    "grid": Observation(grid, (3, 3, 3), 0, 1, legal=lambda seen: seen[:, 0].reshape(-1, CELLS), layout="cells", restore=from_grid),
     "actions": Observation(actions, (CELLS, FEATURES), 0, 2, per_action=True, legal=lambda seen: seen[..., LEGAL]),
 }

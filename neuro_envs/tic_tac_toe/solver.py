@@ -1,6 +1,7 @@
 """The oracle: minimax over all 5,478 positions."""
 
 from functools import cache
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,22 @@ def solve_state(s: State, effort: int | None = None) -> Solution:
     own, others, table = int(mine(s)), int(theirs(s)), values()
     best = 0 if s.over else int(best_cells(own, others, empty(s), table))
     return Solution(int(table[position_number(own, others)]), [cell for cell in range(CELLS) if holds(best, cell)])
+
+
+class Solver:
+    """A `Prover` that looks its answers up."""
+
+    def is_promising(self, s: State, effort: int) -> bool:
+        return True
+
+    def consider(self, s: State, effort: int, deadline: float = inf) -> None:
+        self._own, self._others = int(mine(s)), int(theirs(s))
+
+    def value(self) -> int:
+        return int(values()[position_number(self._own, self._others)])
+
+    def keeps(self, move: int, value: int) -> bool:
+        return -int(values()[position_number(self._others, self._own | only(move))]) >= value
 
 
 def solve(moves: Any = ()) -> Solution:

@@ -90,6 +90,7 @@ def run_in_folder(folder: Path, begin: Callable[..., "Run"], as_json: bool) -> N
     files = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
     lines = [
         f"{ENDINGS[run.stopped_by]} after {len(run.history):,} generations and {run.seconds:.2f} s of training.",
+        *(f"{what.capitalize()}: {rate:.2%}" for what, rate in run.agent.about["findings"].items()),
         str(run.test),
         f"Saved in {folder}: {', '.join(files)}",
     ]

@@ -12,12 +12,15 @@ from neuro_agents.policies.base import Policy
 from neuro_agents.policies.dense import DensePolicy
 from neuro_agents.task import Task
 from neuro_envs import UsageError
+from neuro_envs.core.lattice import Layout
 from neuro_envs.core.network import MAX_LAYERS, MAX_WEIGHTS, MAX_WIDTH, Activation, Network
 from neuro_envs.errors import one_of, whole
 
 Size = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
 Hidden = Annotated[tuple[Size, ...], Field(max_length=MAX_LAYERS - 1)]
 Convolutions = Annotated[tuple[tuple[Size, Size, Size], ...], Field(max_length=MAX_LAYERS)]
+Filters = Annotated[int, Field(ge=1, le=512)]
+Depth = Annotated[int, Field(ge=1, le=40)]
 VIEW_CELLS = 16  # the default convolution shrinks an image until its shorter side has at most this many
 
 
@@ -34,6 +37,14 @@ class ImageArchitecture:
 class TableArchitecture:
     cells: Annotated[int, Field(ge=1, le=16)]
     marks: Annotated[int, Field(ge=2, le=4)]
+
+
+@checked
+class BoardArchitecture:
+    planes: Size
+    layout: Layout
+    filters: Filters
+    depth: Depth
 
 
 def _module_policy(kind: str, architecture: Any, build: Callable[..., Any]) -> Policy:
@@ -67,7 +78,25 @@ def _table(values: dict[str, Any]) -> Policy:
     return _module_policy("table", parse(TableArchitecture, values, "architecture"), Table)
 
 
-KINDS = {"dense": _dense, "image": _image, "table": _table}
+def _convolutional(values: dict[str, Any]) -> Policy:
+    from neuro_agents.policies.boards import ConvolutionalNetwork
+
+    return _module_policy("convolutional", parse(BoardArchitecture, values, "architecture"), ConvolutionalNetwork)
+
+
+def _policy_value(values: dict[str, Any]) -> Policy:
+    from neuro_agents.policies.boards import PolicyValueNetwork
+
+    return _module_policy("policy-value", parse(BoardArchitecture, values, "architecture"), PolicyValueNetwork)
+
+
+KINDS = {
+    "dense": _dense,
+    "image": _image,
+    "table": _table,
+    "convolutional": _convolutional,
+    "policy-value": _policy_value,
+}
 
 
 def policy_from(description: Mapping[str, Any], module: Any = None) -> Policy:

@@ -10,6 +10,7 @@ from torch import nn
 from torch.func import functional_call, vmap
 
 from neuro_agents.policies.base import Player, Policy, check_shapes
+from neuro_agents.policies.boards import BoardNetwork
 from neuro_agents.policies.networks import with_weights
 from neuro_agents.task import Task
 from neuro_envs import UsageError
@@ -49,6 +50,14 @@ class ModulePolicy(Policy):
             raise UsageError(
                 f"the module gives {found} for an observation, but {task.name} needs {task.outputs} numbers"
             )
+
+    def takes(self, shape: tuple[int, ...]) -> bool:
+        return isinstance(self._module, BoardNetwork) and self._module.takes(shape)
+
+    def spread(self) -> np.ndarray:
+        """Frozen parameters stay as they are."""
+        tensors = list(self._module.parameters())
+        return super().spread() * np.repeat([t.requires_grad for t in tensors], [t.numel() for t in tensors])
 
     def origin(self) -> np.ndarray:
         return to_numpy(nn.utils.parameters_to_vector(self._module.parameters())).copy()
@@ -91,7 +100,7 @@ class ModulePolicy(Policy):
 
     def player(self, population: Array, backend: Backend) -> Player:
         weights = torch.as_tensor(backend.array(population, np.float32))
-        run = self.batched(backend.device)
+        run, widening = self.batched(backend.device), 16 if isinstance(self._module, BoardNetwork) else 1
 
         def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
             inputs, count = torch.as_tensor(backend.array(observations)), len(observations)
@@ -99,7 +108,7 @@ class ModulePolicy(Policy):
             # One network runs on just the wanted rows. Of several, those with a wanted row run on all theirs.
             group = 1 if len(weights) == 1 else count // len(weights)
             groups = inputs.reshape(-1, group, *inputs.shape[1:])
-            at_once = max(1, PASS_NUMBERS * (1 if backend.on_host else 64) // groups[0].numel())
+            at_once = max(1, PASS_NUMBERS * (1 if backend.on_host else 64) // (groups[0].numel() * widening))
             scores = None
             for part in torch.unique_consecutive(wanted // group).split(at_once):
                 x = groups[part] / 255 if groups.dtype == torch.uint8 else groups[part].float()

@@ -9,6 +9,8 @@ ALGORITHMS = {
     "ppo": ("ppo:PpoTrainer", "Proximal policy optimisation; MaskablePPO on the boards"),
     "dqn": ("dqn:DqnTrainer", "Deep Q-learning"),
     "q-learning": ("q_learning:QTrainer", "Tabular Q-learning, for tic-tac-toe"),
+    "imitation": ("imitation:ImitationTrainer", "Gradient descent on a teacher's moves, for the boards"),
+    "self-play": ("self_play:SelfPlayTrainer", "A policy and value network learns from its own tree search"),
     "random": ("random_search:RandomTrainer", "Random search, the baseline to beat"),
 }
 """Name: ("file:class", description)."""

@@ -59,6 +59,7 @@ class Run:
             "generations": last.generation,
             "seconds": last.seconds,
             "steps": last.steps,
+            "findings": self.agent.about["findings"],
             "test": asdict(self.test),
         }
 

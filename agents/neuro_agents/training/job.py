@@ -15,6 +15,7 @@ from neuro_agents.agent import Agent
 from neuro_agents.checked import parse
 from neuro_agents.episodes import choose_device
 from neuro_agents.policies import Policy, default_policy
+from neuro_agents.search.budget import Budget
 from neuro_agents.seeds import MAX_SEED
 from neuro_agents.storage import plain
 from neuro_agents.task import Task
@@ -115,7 +116,9 @@ class Trainer(ABC):
 
     Settings: ClassVar[type[Settings]]
     prefers_cpu: ClassVar[bool] = False  # its steps are too small for a GPU to pay
+    improves_steadily: ClassVar[bool] = False  # so its latest network is the champion, whatever validation says
     policy: Policy
+    budget: Budget | None = None  # for each move of the agent that it gives
 
     @abstractmethod
     def __init__(self, job: Job) -> None: ...
@@ -129,6 +132,10 @@ class Trainer(ABC):
 
     @abstractmethod
     def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+    def findings(self) -> dict[str, float]:
+        """Rates that the algorithm has measured for itself, by what they are. They go into the model's `about`."""
+        return {}
 
 
 def trainer_class(algo: str) -> type[Trainer]:

@@ -99,7 +99,9 @@ class Training:
             raise UsageError("no generation has finished yet")
         job, now = self.job, self._snapshot.progress
         about = {name: value for name, value in job.record().items() if not name.startswith("env_")}
-        return Agent(job.task, self.trainer.policy, self._snapshot.champion.weights, about | {"progress": asdict(now)})
+        about |= {"progress": asdict(now), "findings": self.trainer.findings()}
+        budget = self.trainer.budget or (job.start and job.start.budget)
+        return Agent(job.task, self.trainer.policy, self._snapshot.champion.weights, about, budget)
 
     def _advance(self) -> Progress:
         before = self._snapshot.progress if self._snapshot else Progress(0, 0, 0, None, None, 0, None, False)
@@ -108,7 +110,7 @@ class Training:
         generation, steps, champion = (before.generation + 1, before.steps + latest.steps, self._validation.champion)
         due = generation % self.job.settings.validate_every == 0
         if due or not champion or latest.finished or self._limit_reached(generation, perf_counter() - began, steps):
-            champion = self._validation.challenge(latest.candidate)
+            champion = self._validation.challenge(latest.candidate, self.trainer.improves_steadily)
         state, seconds = self.trainer.state(), perf_counter() - began
         figures = (latest.best, latest.mean, champion.mean_return, champion.success, champion.solved)
         record = Progress(generation, seconds, steps, *figures)

@@ -38,9 +38,10 @@ class Validation:
         self._last = np.empty(0)
         self.champion: Champion | None = None
 
-    def challenge(self, weights: np.ndarray) -> Champion:
+    def challenge(self, weights: np.ndarray, unopposed: bool = False) -> Champion:
         """Let these weights try to beat the champion. Returns the winner."""
         if not np.array_equal(weights, self._last):
+            self.champion = None if unopposed else self.champion
             self._last = weights
             challenger = self._play(weights)
             if challenger and (not self.champion or _rank(challenger) > _rank(self.champion)):

@@ -1,0 +1,1 @@
+"""Thinking before a move in any two-player game: tree search, and the solver where it reaches."""

@@ -1,0 +1,21 @@
+"""How much an agent may think."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from neuro_agents.checked import checked
+
+MAX_SIMULATIONS = 20_000
+
+
+@checked
+class Budget:
+    """For each move. Only `simulations` gives the same moves on any machine."""
+
+    seconds: Annotated[float, Field(ge=0.01, le=60)] | None = None
+    simulations: Annotated[int, Field(ge=1, le=MAX_SIMULATIONS)] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.seconds is None) == (self.simulations is None):
+            raise ValueError("give either seconds or simulations")

@@ -1,0 +1,142 @@
+"""A network with a budget: it asks the solver first, and searches where that does not reach."""
+
+import threading
+from contextlib import suppress
+from math import inf
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from neuro_agents.policies import Player, Policy
+from neuro_agents.policies.boards import PolicyValueNetwork
+from neuro_agents.policies.threads import one_thread
+from neuro_agents.search.budget import MAX_SIMULATIONS, Budget
+from neuro_agents.search.gumbel import Assess, Search
+from neuro_agents.task import Task
+from neuro_envs import OutOfReachError, UsageError
+from neuro_envs.core.backend import Backend, to_numpy
+from neuro_envs.core.batch import Batch
+from neuro_envs.core.compiler import Array, State
+from neuro_envs.core.game import Game, readable
+from neuro_envs.core.two_player import Prover
+
+WIDTH = 16
+SOLVERS_SHARE, SPARE = 0.75, 0.05  # of the time
+EFFORT_A_SECOND, EFFORT_A_SIMULATION = 2_000_000, 300  # the solver's positions that take about as long
+GAMBLE_ABOVE = 24  # legal moves. A lost game that long is played for a mistake, and not for the smallest loss.
+
+
+def assessor(module: Any, precision: str = "float32") -> Assess:
+    device = next(module.parameters()).device
+
+    @torch.inference_mode()
+    def assess(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = []
+        with torch.autocast(device.type, torch.bfloat16, precision == "bfloat16"):
+            for boards in torch.as_tensor(observations, device=device).split(128 if device.type == "cpu" else 2**14):
+                parts.append(module.assess(boards))
+        scores, values = (to_numpy(torch.cat(results).float()) for results in zip(*parts, strict=True))
+        return scores, values
+
+    return assess
+
+
+class Thinker:
+    """Chooses moves, one at a time, on one thread."""
+
+    def __init__(self, game: Game, assess: Assess, budget: Budget) -> None:
+        self._assess, self._budget = assess, budget
+        self._prover: Prover | None = game.prover() if game.prover else None
+        self._effort = int((budget.seconds or 0) * EFFORT_A_SECOND) + (budget.simulations or 0) * EFFORT_A_SIMULATION
+
+    def choose(self, game: Game, observation: np.ndarray, allowed: np.ndarray) -> tuple[int, np.ndarray]:
+        """The move, and the network's own scores."""
+        began, seconds = perf_counter(), self._budget.seconds or inf
+        scores = self._assess(observation[None])[0][0]
+        moves = [move for move in np.argsort(-scores, kind="stable").tolist() if allowed[move]]
+        batch = Batch(game, 1)
+        batch.restore(observation[None])
+        s = readable(batch.records()[0])
+        if len(moves) > 1 and self._prover and self._prover.is_promising(s, self._effort):
+            effort = 10 * self._effort if self._budget.seconds else self._effort
+            self._prover.consider(s, effort, began + SOLVERS_SHARE * seconds)
+            moves = _narrowed(self._prover, s, moves)
+        if len(moves) > 1:
+            simulations = self._budget.simulations or min(MAX_SIMULATIONS, int(seconds * MAX_SIMULATIONS))
+            allowed = np.isin(np.arange(len(scores)), moves)[None]
+            search = Search(game, self._assess, batch.states, simulations, WIDTH, allowed)
+            moves = search.run(deadline=began + (1 - SPARE) * seconds).moves.tolist()
+        return moves[0] if moves else 0, scores
+
+    def warm_up(self, game: Game) -> None:
+        batch = Batch(game, 1)
+        report = batch.reset(0)
+        batch.restore(report.observations)
+        Search(game, self._assess, batch.states, 2 * WIDTH, WIDTH, report.masks).run()
+        while report.masks.sum() > 2:
+            report = batch.step(report.masks.argmax(1))
+        self.choose(game, report.observations[0], report.masks[0])
+
+
+def _narrowed(prover: Prover, s: State, moves: list[int]) -> list[int]:
+    """The `moves`, best first, that the solver leaves to choose from: one, if it has time to prove enough."""
+    lead, left = s.lead * (1 - 2 * s.turn), moves
+    with suppress(OutOfReachError):
+        for needed in (1 - lead, -lead):  # to win, or else to draw
+            left = list(moves)
+            while left and not prover.keeps(left[0], needed):
+                del left[0]
+            if left:
+                moves, left = left, left[:1]
+                break
+        if left or len(moves) <= GAMBLE_ABOVE:
+            value = prover.value()
+            left = [next((move for move in moves if prover.keeps(move, value)), (left or moves)[0])]
+    return left or moves
+
+
+class ThinkingPolicy(Policy):
+    """Plays as `network` with search. Its scores stay the network's own."""
+
+    def __init__(self, task: Task, network: Policy, budget: Budget) -> None:
+        seen = task.game.rules.observation if task.game else None
+        if not (seen and seen.restore and isinstance(network.module(network.origin()), PolicyValueNetwork)):
+            raise UsageError("only a policy and value network, as --algo self-play trains it, can search")
+        self._network, self._budget, self.shapes = network, budget, network.shapes
+        self._task, self._options = Task(task.env_id, task.env_kwargs | {"opponent": None}), seen.options
+        self._games: dict[tuple[int, ...], Game] = {}
+
+    def describe(self) -> dict[str, Any]:
+        return self._network.describe()
+
+    def check_fits(self, task: Task) -> None:
+        self._network.check_fits(task)
+
+    def module(self, weights: np.ndarray) -> Any:
+        return self._network.module(weights)
+
+    def _game(self, shape: tuple[int, ...]) -> Game:
+        if shape not in self._games:
+            self._games[shape] = self._task.but(**self._options(shape)).game  # type: ignore[assignment]
+        return self._games[shape]
+
+    def player(self, population: Array, backend: Backend) -> Player:
+        module = self.module(to_numpy(population)[0]).to(backend.device, memory_format=torch.channels_last)
+        thinker, alone = Thinker(self._game(self._task.shape), assessor(module), self._budget), threading.Lock()
+        with one_thread():
+            thinker.warm_up(self._game(self._task.shape))
+
+        def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
+            seen, legal = to_numpy(observations).astype(np.float32), to_numpy(masks)
+            game = self._game(seen.shape[1:])
+            if legal.shape[1] != game.rules.actions:
+                raise UsageError(f"action_mask has {legal.shape[1]} actions, and the board {game.rules.actions}")
+            choices, scores = np.zeros(len(seen), np.int64), np.zeros(legal.shape, np.float32)
+            with alone, one_thread():
+                for row in range(len(seen)) if rows is None else to_numpy(rows):
+                    choices[row], scores[row] = thinker.choose(game, seen[row], legal[row])
+            return backend.array(choices), backend.array(scores)
+
+        return play

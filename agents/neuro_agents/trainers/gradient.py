@@ -1,0 +1,175 @@
+"""What imitation and self-play share: a network that learns lessons by gradient descent."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from time import perf_counter
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import nn
+
+from neuro_agents.checked import checked
+from neuro_agents.policies import Policy, policy_from
+from neuro_agents.policies.boards import BoardNetwork
+from neuro_agents.policies.catalogue import Depth, Filters
+from neuro_agents.search.tree import ILLEGAL
+from neuro_agents.seeds import derive
+from neuro_agents.task import Task
+from neuro_agents.policies.threads import threads_for
+from neuro_agents.training.job import Generation, Job, Trainer
+from neuro_agents.training.settings import Positive, Rate, Settings
+from neuro_envs import UsageError
+from neuro_envs.core.backend import to_numpy
+from neuro_envs.core.compiler import Array
+from neuro_envs.core.lattice import SYMMETRIES
+
+WARM_UP = 50  # updates
+LAST_RATE = 0.02  # of the learning rate, when the run reaches its limit
+MAX_NUMBERS = 2**30  # observed numbers in the games of one generation
+
+
+@checked
+class GradientSettings(Settings):
+    boards: Annotated[tuple[dict[str, int], ...], Field(max_length=16)] = ()  # options of each size to play on
+    games: Annotated[int, Field(ge=1, le=2**16)] = 64  # on each board, in each generation
+    batch_size: Annotated[int, Field(ge=2, le=2**16)] = 128
+    learning_rate: Positive = 3e-3  # AdamW's. It falls in a line as the run nears its limit.
+    weight_decay: Rate = 0.01
+    precision: Literal["float32", "bfloat16"] = "float32"
+    filters: Filters = 64
+    depth: Depth = 6
+
+
+class Lessons(NamedTuple):
+    """Positions of one board, with what to learn in each."""
+
+    observations: torch.Tensor
+    masks: torch.Tensor
+    targets: torch.Tensor  # a weight for each action: 1 for all that are right, or else probabilities
+    values: torch.Tensor  # for the player to move
+
+    def rows(self, chosen: Any) -> "Lessons":
+        return Lessons(*(part[chosen] for part in self))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Lessons"]) -> "Lessons":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def board_tasks(job: Job) -> list[Task]:
+    """The boards to play on, with the trainer moving for both sides."""
+    if not (job.task.game and job.task.game.two_players):
+        raise UsageError(f"{job.algo} is for the two-player games, not {job.task.name}")
+    tasks = [job.task.but(opponent=None, **board) for board in job.settings.boards or [{}]]
+    if (numbers := sum(job.settings.games * task.outputs * np.prod(task.shape) for task in tasks)) > MAX_NUMBERS:
+        raise UsageError(f"a generation's games would hold {numbers:,} numbers, over the limit of {MAX_NUMBERS:,}")
+    return tasks
+
+
+def board_policy(job: Job, kind: str) -> Policy | None:
+    """A fully convolutional network, if the observation is planes."""
+    assert job.task.game is not None
+    layout, settings = job.task.game.rules.observation.layout, job.settings
+    sizes = {"planes": job.task.shape[0], "layout": layout, "filters": settings.filters, "depth": settings.depth}
+    return policy_from({"kind": kind, **sizes}) if layout else None
+
+
+class GradientTrainer(Trainer):
+    """A subclass supplies `batches`, and may add to `loss`."""
+
+    improves_steadily = True
+
+    def __init__(self, job: Job, policy: Policy) -> None:
+        self.job, self.settings, self.policy = job, job.settings, policy
+        self.module: Any = policy.module(job.first_weights(policy))
+        if not job.first_weights(policy).any():
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(derive(job.seed, "weights"))
+                self.module.apply(lambda layer: getattr(layer, "reset_parameters", lambda: None)())
+        self.module.to(job.device, memory_format=torch.channels_last).eval()
+        self.learned = [tensor for tensor in self.module.parameters() if tensor.requires_grad]
+        self.optimiser = torch.optim.AdamW(self.learned, weight_decay=self.settings.weight_decay, fused=True)
+        self.rounds = self.updates = self.steps = self.all_steps = 0
+        self.seconds = 0.0
+
+    @abstractmethod
+    def batches(self, rng: np.random.Generator) -> Iterator[Lessons]:
+        """One generation's. Add the moves that were played for them to `steps`."""
+
+    def is_finished(self) -> bool:
+        return False
+
+    def step(self) -> Generation:
+        began, self.steps, agreement = perf_counter(), 0, []
+        rng = np.random.default_rng(derive(self.job.seed, "training", self.rounds))
+        with threads_for(self.policy):
+            for lessons in self.batches(rng):
+                agreement.append(self._learn(lessons, int(rng.integers(SYMMETRIES))))
+            finished = self.is_finished()
+        weights = self.weights()
+        if not np.isfinite(weights).all():
+            raise UsageError("the weights have become NaN or infinite: lower the learning_rate")
+        self.rounds, self.all_steps = self.rounds + 1, self.all_steps + self.steps
+        self.seconds += perf_counter() - began
+        return Generation(weights, None, float(torch.stack(agreement).mean()), self.steps, finished)
+
+    def _learn(self, lessons: Lessons, symmetry: int) -> torch.Tensor:
+        settings = self.settings
+        used = ((self.rounds, settings.generations), (self.seconds, settings.time_limit))
+        done = max((amount / limit for amount, limit in (*used, (self.all_steps, settings.step_limit)) if limit), default=0)
+        self.updates += 1
+        self.optimiser.param_groups[0]["lr"] = (
+            settings.learning_rate * min(self.updates / WARM_UP, 1) * max(1 - done, LAST_RATE)
+        )
+        self.module.train()
+        scores, values = self.assess(lessons.observations, lessons.masks, symmetry)
+        self.optimiser.zero_grad()
+        self.loss(scores.log_softmax(1), values, lessons).backward()
+        nn.utils.clip_grad_norm_(self.learned, 1, foreach=True)
+        self.optimiser.step()
+        self.module.eval()
+        return agrees(scores.detach(), lessons).mean()
+
+    def loss(self, log_chances: torch.Tensor, values: Any, lessons: Lessons) -> torch.Tensor:
+        """Cross-entropy. Where several moves are right, the network may share its choice out as it likes."""
+        several = lessons.targets.sum(1) > 1.5
+        any_right = (log_chances + ILLEGAL * (lessons.targets == 0)).logsumexp(1)
+        return -any_right.where(several, (log_chances * lessons.targets).sum(1)).mean()
+
+    def assess(self, observations: torch.Tensor, masks: torch.Tensor, symmetry: int = 0) -> tuple[torch.Tensor, Any]:
+        """The scores of the legal moves, and the values if the network has any."""
+        inputs = observations.float()
+        with torch.autocast(inputs.device.type, torch.bfloat16, self.settings.precision == "bfloat16"):
+            is_board = isinstance(self.module, BoardNetwork)
+            scores, values = self.module.assess(inputs, symmetry) if is_board else (self.module(inputs), None)
+        return scores.float().reshape(masks.shape).masked_fill(masks == 0, ILLEGAL), values
+
+    def weights(self) -> np.ndarray:
+        return to_numpy(torch.cat([tensor.reshape(-1) for tensor in self.module.parameters()]))
+
+    def state(self) -> dict[str, Array]:
+        counts = np.array([self.rounds, self.all_steps, self.seconds], float)
+        return {"weights": self.weights(), "counts": counts}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Adam's averages begin anew, under another warm-up."""
+        self.module.load_state_dict(self.policy.module(state["weights"]).state_dict())
+        rounds, steps, self.seconds = state["counts"].tolist()
+        self.rounds, self.all_steps = int(rounds), int(steps)
+
+
+def agrees(scores: torch.Tensor, lessons: Lessons) -> torch.Tensor:
+    """1 where the best score is that of a move that the teacher might well play."""
+    chosen = lessons.targets.gather(1, scores.argmax(1, keepdim=True))[:, 0]
+    return (chosen >= lessons.targets.amax(1) / 4).float()
+
+
+def shuffled(sets: Sequence[Lessons], size: int, rng: np.random.Generator) -> Iterator[Lessons]:
+    """One pass over all the lessons, in batches of one board each."""
+    orders = [rng.permutation(len(lessons.masks)) for lessons in sets]
+    parts = [(k, part) for k, order in enumerate(orders) for part in np.array_split(order, -(-len(order) // size))]
+    for number in rng.permutation(len(parts)):
+        k, chosen = parts[number]
+        yield sets[k].rows(torch.as_tensor(chosen))

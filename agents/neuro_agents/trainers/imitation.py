@@ -1,0 +1,111 @@
+"""Imitation: a network learns to play a teacher's moves."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import BeforeValidator, Field
+
+from neuro_agents.board_scores import WALKABLE_ACTIONS
+from neuro_agents.checked import checked
+from neuro_agents.trainers.gradient import (
+    GradientSettings,
+    GradientTrainer,
+    Lessons,
+    agrees,
+    board_policy,
+    board_tasks,
+    shuffled,
+)
+from neuro_agents.trainers.lessons import every_position, from_file, teachers_games
+from neuro_agents.training.job import Job
+from neuro_envs import UsageError
+from neuro_envs.core.batch import Batch
+from neuro_envs.errors import one_of
+
+FileName = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+
+
+@checked
+class ImitationSettings(GradientSettings):
+    teacher: str = "perfect"
+    data: FileName | None = None  # a file of examples, instead of the teacher's games
+    hold_out: Annotated[int, Field(ge=2)] | None = None  # every such example of the file, from the first, is a test
+    epochs: Annotated[int, Field(ge=1, le=1000)] = 1  # passes over the positions in each generation
+
+
+class ImitationTrainer(GradientTrainer):
+    Settings = ImitationSettings
+
+    def __init__(self, job: Job) -> None:
+        tasks, settings = board_tasks(job), job.settings
+        super().__init__(job, job.policy or board_policy(job, "convolutional") or job.choose_policy())
+        games = [task.game for task in tasks if task.game]
+        self._fixed: Lessons | None = None  # the positions, where they are the same in each generation
+        self._test: Lessons | None = None
+        self._teachers_agreement = 0.0
+        one_of("teacher", settings.teacher, games[0].players)
+        if settings.data:
+            self._read(settings.data)
+        elif settings.hold_out:
+            raise UsageError("hold_out needs a file of examples, as `data`")
+        elif settings.teacher == "perfect" and job.task.outputs <= WALKABLE_ACTIONS:
+            self._fixed = self._on_device(every_position(games[0]))
+        else:
+            for task in tasks:
+                self.policy.check_fits(task)
+            self._batches = [Batch(game, settings.games, job.device) for game in games]
+            for batch in self._batches:
+                teachers_games(Batch(batch.game, 1, job.device), settings.teacher, np.random.default_rng(0))
+
+    def _read(self, path: str) -> None:
+        lessons, batch = from_file(self.job.task, path)
+        shape = tuple(lessons.observations.shape[1:])
+        if shape != self.job.task.shape and not self.policy.takes(shape):
+            raise UsageError(f"{path} is from a board of another size, which this network cannot play")
+        self._fixed = lessons = self._on_device(lessons)
+        if self.settings.hold_out:
+            held = np.arange(batch.count) % self.settings.hold_out == 0
+            if held.all():
+                raise UsageError(f"{path} has too few examples to hold some out")
+            self._fixed, self._test = lessons.rows(~held), lessons.rows(held)
+            batch.field("rng")[:] = np.arange(batch.count)
+            advice = np.stack([batch.advice(self.settings.teacher)[held] for _ in range(100)])
+            self._teachers_agreement = float((advice == self._test.targets.argmax(1).cpu().numpy()).mean())
+
+    def _on_device(self, lessons: Lessons) -> Lessons:
+        return Lessons(*(part.to(self.job.device) for part in lessons))
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Lessons]:
+        if self._fixed:
+            sets = [self._fixed]
+        else:
+            sets = [teachers_games(batch, self.settings.teacher, rng) for batch in self._batches]
+        self.steps += sum(len(lessons.masks) for lessons in sets)
+        for _ in range(self.settings.epochs):
+            yield from shuffled(sets, self.settings.batch_size, rng)
+
+    def is_finished(self) -> bool:
+        return self._fixed is not None and self._agreement(self._fixed, until_wrong=True) == 1
+
+    @torch.no_grad()
+    def _agreement(self, lessons: Lessons, until_wrong: bool = False) -> float:
+        right, count = 0.0, len(lessons.masks)
+        for start in range(0, count, 512):
+            part = lessons.rows(slice(start, start + 512))
+            scores = self.module(part.observations.float()).reshape(part.masks.shape)
+            agreed = agrees(scores.masked_fill(part.masks == 0, -torch.inf), part)
+            right += float(agreed.sum())
+            if until_wrong and not agreed.all():
+                break
+        return right / count
+
+    def findings(self) -> dict[str, float]:
+        if not self._test:
+            return {}
+        return {
+            "agreement with the held-out examples": self._agreement(self._test),
+            f"the same for {self.settings.teacher} itself": self._teachers_agreement,
+        }

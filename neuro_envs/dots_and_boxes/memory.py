@@ -1,0 +1,71 @@
+"""The solver's transposition table: bounds on the values of quiet positions."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from neuro_envs.core.compiler import Array, cpu_rule
+
+NO, YES, UNKNOWN = range(3)
+WAYS = 4  # entries that a position may lie in: one line of the processor's cache
+
+# The key and the check tell positions apart by 80 bits. `age` is that of the question that last needed the entry.
+ENTRY = np.dtype(
+    [("key", np.int64), *((name, np.int16) for name in ("check", "low", "high")), ("size", np.uint8), ("age", np.uint8)]
+)
+
+
+def new_table(bits: int) -> Array:
+    room = np.zeros((ENTRY.itemsize << bits) + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][: ENTRY.itemsize << bits].view(ENTRY)
+
+
+@cpu_rule
+def bucket(table: Array, key: int) -> int:
+    return key & len(table) - WAYS
+
+
+@intrinsic
+def prefetch(typing_context: Any, table: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.gep(context.make_array(table)(context, builder, args[0]).data, [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))])
+        return context.get_dummy_value()
+
+    return types.none(table, types.intp), build
+
+
+@cpu_rule
+def known(table: Array, age: int, key: int, check: int, coins: int, target: int) -> int:
+    """Whether the player to move can lead by `target`, if that is plain or in the table."""
+    low, high, first = -coins, coins, bucket(table, key)
+    for way in range(first, first + WAYS):
+        entry = table[way]
+        if entry.key == key and entry.check == np.int16(check):
+            low, high, entry.age = entry.low, entry.high, age
+    return YES if low >= target else NO if high < target else UNKNOWN
+
+
+@cpu_rule
+def remember(table: Array, age: int, key: int, check: int, coins: int, size: int, target: int, answer: int) -> None:
+    """In a full bucket an old entry goes, or else the smallest position, which is the cheapest to search again."""
+    first = slot = bucket(table, key)
+    least = 1 << 10
+    for way in range(first, first + WAYS):
+        worth = -1 if table[way].key == key else table[way].size + 256 * (table[way].age == age)
+        if worth < least:
+            slot, least = way, worth
+    entry = table[slot]
+    if entry.key != key or entry.check != np.int16(check):
+        entry.key, entry.check, entry.low, entry.high, entry.size = key, check, -coins, coins, size
+    entry.age = age
+    target += (target + coins) & 1  # a margin is even or odd as the number of coins is
+    if answer == YES:
+        entry.low = target
+    else:
+        entry.high = target - 2
