@@ -37,7 +37,7 @@ def resolve(name: str) -> str:
     if module:
         try:
             importlib.import_module(module)
-        except ModuleNotFoundError as error:
+        except (ImportError, TypeError) as error:  # the latter for a name that begins with a dot
             raise UsageError(f"cannot import {module}: {error}") from error
     for env_id, short_name in SHORT_NAMES.items():
         if name == short_name:
@@ -46,7 +46,18 @@ def resolve(name: str) -> str:
         return gym.spec(name).id
     except gym.error.Error as error:
         known = ", ".join(SHORT_NAMES.values())
-        raise UsageError(f"unknown environment {name!r}: give a Gymnasium id or one of {known}") from error
+        raise UsageError(
+            f"unknown environment {name!r}: give a Gymnasium id or one of {known}; MODULE:NAME imports a module first"
+        ) from error
+
+
+def adopt(spec: gym.envs.registration.EnvSpec, short_name: str | None) -> None:
+    """Make an environment that another process has registered known in this one."""
+    if isinstance(spec.entry_point, str):
+        importlib.import_module(spec.entry_point.partition(":")[0])  # which may register it
+    gym.registry.setdefault(spec.id, spec)
+    if short_name:
+        SHORT_NAMES.setdefault(spec.id, short_name)
 
 
 def make_game(name: str, /, **options: Any) -> Game:

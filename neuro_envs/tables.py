@@ -23,7 +23,7 @@ class Table(NamedTuple):
     values: np.ndarray  # (rows, columns) float64
     lines: np.ndarray  # each row's number in the file, from 1
 
-    def require(self, good: np.ndarray, rule: str) -> None:
+    def require(self, good: np.ndarray | np.bool_, rule: str) -> None:
         """Raise, naming the first row that is not `good`."""
         if not good.all():
             raise UsageError(f"{self.path}, row {self.lines[good.argmin()]}: {rule}")
@@ -40,7 +40,8 @@ def read_table(path: str | os.PathLike[str], columns: int | Sequence[str]) -> Ta
     wanted = list(range(columns if isinstance(columns, int) else len(names)))
     lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
     separator = max(SEPARATORS, key=lambda mark: _numbers_found(path, lines, mark))
-    width, values, numbers = len(wanted), [], []
+    width, numbers = len(wanted), []
+    values: list[list[float]] = []
     for number, cells in _rows(path, lines, separator):
         row, heading = [_number(cell, separator) for cell in cells], [cell.lower() for cell in cells]
         if names and not values and set(names) <= set(heading):

@@ -7,7 +7,7 @@ from PIL import Image
 
 import neuro_agents as na
 from neuro_agents.replay import positions, write_gif
-from neuro_envs.core.drawing import PAPER
+from neuro_envs.core.scene import PALETTE
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
@@ -26,7 +26,7 @@ if __name__ == "__main__":
         course = level.get_wrapper_attr("course")[:40]
     write_gif(runner.on(course=[*course, course[-1]]), IMAGES / "jump-runner.gif")
     left, right = late_position("tic-tac-toe", 0), late_position("dots-and-boxes-ppo", 3)
-    both = Image.new("RGB", (left.width + right.width + 30, max(left.height, right.height)), PAPER)
+    both = Image.new("RGB", (left.width + right.width + 30, max(left.height, right.height)), PALETTE["paper"])
     both.paste(left, (0, (both.height - left.height) // 2))
     both.paste(right, (left.width + 30, 0))
     both.save(IMAGES / "boards.png")

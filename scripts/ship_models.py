@@ -17,6 +17,9 @@ RECIPES = {
         "jump-runner-4 --device cpu --seed 1 --set rematches=0.25 --set goal_success=0.996 --generations 2500"
     ),
     "tic-tac-toe": "tic-tac-toe --device cpu --set goal_success=0.955 --time-limit 20",
+    "tic-tac-toe-imitation": "tic-tac-toe --algo imitation --device cpu",
+    "dots-and-boxes-imitation": "dots-and-boxes --algo imitation --device cpu --set precision=bfloat16",
+    "dots-and-boxes": "dots-and-boxes --algo self-play --device cpu --set precision=bfloat16 --time-limit 2400",
     "jump-runner-1-ppo": "jump-runner-1 --algo ppo",
     "jump-runner-2-ppo": "jump-runner-2 --algo ppo",
     "jump-runner-3-ppo": "jump-runner-3 --algo ppo",

@@ -27,3 +27,28 @@ def reference_data():
     if not folder:
         pytest.skip("NEURO_ENVS_REFERENCE_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder, and returns (status, standard output, standard error)."""
+    from neuro_agents.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A real `neuro-envs serve`: its address, and its folder of runs."""
+    from scripts.serving import served
+
+    runs = tmp_path_factory.mktemp("served") / "runs"
+    with served(runs) as address:
+        yield address, runs

@@ -9,7 +9,7 @@ import neuro_envs
 from neuro_envs.core.backend import to_numpy
 from neuro_envs.core.network import Network
 
-IDS = list(neuro_envs.SHORT_NAMES)
+IDS = [env_id for env_id in neuro_envs.SHORT_NAMES if env_id.startswith("NeuroEnvs/")]
 FLAT = [40] * 8
 
 # Every id with its defaults, then options that take other paths through the code.
@@ -25,6 +25,7 @@ VARIANTS = [(env_id, {}) for env_id in IDS] + [
         ("tic-tac-toe", {"observation": "actions", "opponent": "perfect", "seat": "second"}),
         ("dots-and-boxes", {"opponent": None}),
         ("dots-and-boxes", {"observation": "actions", "opponent": "hard"}),
+        ("dots-and-boxes", {"observation": "chains", "opponent": "hard"}),
         (
             "dots-and-boxes",
             {"rows": 2, "cols": 3, "observation": "grid", "opponent": "perfect", "illegal_move": "random"},

@@ -11,17 +11,21 @@ if TYPE_CHECKING:
     from neuro_agents.comparison.contest import compare
     from neuro_agents.evaluation import evaluate
     from neuro_agents.storage import load, save
+    from neuro_agents.tournaments import tournament
     from neuro_agents.training.api import evolve, train
+    from neuro_agents.tuning.api import fine_tune
 
-__all__ = ["Agent", "compare", "evaluate", "evolve", "load", "save", "train"]
+__all__ = ["Agent", "compare", "evaluate", "evolve", "fine_tune", "load", "save", "tournament", "train"]
 
 _HOMES = {
     "Agent": "agent",
     "compare": "comparison.contest",
     "evaluate": "evaluation",
     "evolve": "training.api",
+    "fine_tune": "tuning.api",
     "load": "storage",
     "save": "storage",
+    "tournament": "tournaments",
     "train": "training.api",
 }
 

@@ -57,6 +57,11 @@ class Playground:
                     whole[row : row + rows, column : column + columns] = backend.array(part).reshape(len(networks), -1)
         return results
 
+    def inseparable(self, episodes: int) -> int:
+        """Networks whose results depend on being played together: by one seed for all, or by a pass's rounding."""
+        alone = isinstance(self.policy, DensePolicy) and (self.task.game or not has_native_vector(self.task))
+        return 1 if alone else self._room // min(episodes, self._room)
+
     def warm_up(self) -> None:
         """Compile now, so that no clock counts it."""
         if self.task.game or isinstance(self.policy, DensePolicy):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,11 @@ def replacing(path: PathLike, *, overwrite: bool = True) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def is_unfinished(path: Path) -> bool:
+    """Whether it is one of `replacing`'s temporary files."""
+    return re.fullmatch(r"\..+-[0-9a-f]{8}\.(json|jsonl|safetensors|png|gif|md)", path.name) is not None
 
 
 def refuse_existing(path: PathLike) -> None:

@@ -49,8 +49,12 @@ def _matrix(path: Path, saved: Any, name: str) -> np.ndarray:
     return matrix.astype(np.float32)
 
 
+def fits(agent: Agent) -> bool:
+    return agent.policy.describe() == policy().describe() and agent.env_kwargs.get("observation") == "classic"
+
+
 def write(agent: Agent, path: PathLike, overwrite: bool) -> None:
-    if agent.policy.describe() != policy().describe() or agent.env_kwargs.get("observation") != "classic":
+    if not fits(agent):
         raise UsageError("only the original's 8-40-2 networks, as --algo classic trains them, fit its JSON")
     tensors = agent.policy.split(agent.weights)
     write_json(path, {theirs: tensors[ours].T.tolist() for theirs, ours in TENSORS.items()}, overwrite=overwrite)

@@ -1,6 +1,7 @@
 """Saving and loading models."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -26,7 +27,8 @@ MAX_BYTES = 2**30
 @checked
 class Header:
     architecture: dict[str, Any]
-    env_id: Annotated[str, Field(pattern=r"^[^:]+$")]  # Gymnasium would import what stands before a colon
+    # None for a module that is no agent. Gymnasium would import what stands before a colon.
+    env_id: Annotated[str, Field(pattern=r"^[^:]+$")] | None
     env_kwargs: dict[str, Any]
     about: dict[str, Any]
     budget: Budget | None = None
@@ -42,38 +44,72 @@ def _for_json(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else np.asarray(value).tolist()
 
 
-def save(agent: Agent, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write a safetensors file, or with the suffix `.json` a network for the original browser game."""
+def save(agent: Any, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write an agent, or a bare module's weights, as a safetensors file.
+
+    With the suffix `.json` an agent becomes a network for the original browser game, and with `.onnx` an ONNX model.
+    """
+    if not isinstance(agent, Agent):
+        from neuro_agents.policies.modules import state_of
+
+        header = Header(
+            architecture={"kind": "custom", "name": type(agent).__name__}, env_id=None, env_kwargs={}, about={}
+        )
+        return tensor_file.write(path, state_of(agent), asdict(header), overwrite)
+    if Path(path).suffix.lower() == ".onnx":
+        from neuro_agents import onnx_file
+
+        return onnx_file.write(
+            agent, path, overwrite, {"env_id": agent.env_id, "env_kwargs": json.dumps(plain(agent.env_kwargs))}
+        )
     if Path(path).suffix.lower() == ".json":
         return original.write(agent, path, overwrite)
     header = Header(
-        architecture=agent.policy.describe(), env_id=agent.env_id, env_kwargs=plain(agent.env_kwargs), about=agent.about, budget=agent.budget
+        architecture=agent.policy.describe(),
+        env_id=agent.env_id,
+        env_kwargs=plain(agent.env_kwargs),
+        about=agent.about,
+        budget=agent.budget,
     )
     tensor_file.write(path, agent.policy.tensors(agent.weights), asdict(header), overwrite)
 
 
 def load(
     model: PathLike, *, module: Any = None, env: str | None = None, env_kwargs: Mapping[str, Any] | None = None
-) -> Agent:
+) -> Any:
     """Load a run's folder, a model file, the original game's JSON, or a shipped model by name.
 
     `module` receives the weights of a caller's own architecture; it is copied, not changed. `env` and
     `env_kwargs` replace the stored environment and options. The original's JSON names no level, so it needs `env`.
+    A name may end in `@SECONDS`, as for `Agent.thinking`.
+    The result is an `Agent`, or a module if the file names no environment.
     """
+    timed = re.fullmatch(r"(.+)@(\d*\.?\d+)", str(model))
+    if timed and not Path(model).exists():
+        return load(timed[1], module=module, env=env, env_kwargs=env_kwargs).thinking(float(timed[2]))
     path, env_kwargs = find(model), dict(env_kwargs or {})
     if path.suffix.lower() == ".json":
         return original.read(path, env, env_kwargs)
     tensors, values = tensor_file.read(path, "a model", MAX_BYTES)
     header = parse(Header, values, f"{path} is not a model")
     try:
-        policy = policy_from(header.architecture, module)
+        policy = policy_from(header.architecture | ({} if header.env_id else {"kind": "custom"}), module)
         if any(tensor.dtype.kind not in "fiub" or not np.isfinite(tensor).all() for tensor in tensors.values()):
             raise UsageError("some weights are not finite real numbers")
         weights = policy.adopt(tensors)
-        task = Task(env or header.env_id, header.env_kwargs | env_kwargs)
+        if not (env := env or header.env_id):
+            from neuro_agents.policies.modules import with_state
+
+            return with_state(module, tensors)
+        task = Task(env, header.env_kwargs | env_kwargs)
         return Agent(task, policy, weights, header.about, header.budget)
     except UsageError as error:
         raise UsageError(f"cannot load {model}: {error}") from None
+
+
+def read_header(path: Path) -> Header:
+    """What a model file says of itself. It builds nothing."""
+    return parse(Header, tensor_file.read(path, "a model", MAX_BYTES, with_tensors=False)[1], f"{path} is not a model")
 
 
 def find(model: PathLike) -> Path:

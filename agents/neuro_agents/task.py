@@ -14,6 +14,7 @@ from neuro_envs.core.backend import to_numpy
 from neuro_envs.core.compiler import Array
 from neuro_envs.core.display import RENDER_MODES
 from neuro_envs.core.game import Game
+from neuro_envs.registry import adopt
 
 STEP_LIMIT = 10_000  # for foreign environments that have none, where a poor policy might never finish
 
@@ -50,7 +51,7 @@ class Task:
         return Task(env or self.env_id, self.env_kwargs | env_kwargs) if env or env_kwargs else self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Task, (self.env_id, self.env_kwargs)
+        return _adopted, (gym.spec(self.env_id), neuro_envs.SHORT_NAMES.get(self.env_id), self.env_kwargs)
 
     def make(self, **more: Any) -> gym.Env[Any, Any]:
         try:
@@ -63,6 +64,13 @@ class Task:
         """The keyword that makes sure that episodes end."""
         ends = self.game is not None or gym.spec(self.env_id).max_episode_steps
         return {} if ends else {"max_episode_steps": STEP_LIMIT}
+
+    @cached_property
+    def pace(self) -> float:
+        """Steps in a second of real time."""
+        with self.make() as env:
+            frames = env.metadata.get("render_fps", 30)
+        return frames / self.env_kwargs.get("frame_skip", 1)
 
     @property
     def masked(self) -> bool:
@@ -87,8 +95,19 @@ class Task:
         space: Any = self.action_space
         if self.discrete:
             return choices + int(space.start) if space.start else choices
-        values = to_numpy(scores).reshape(-1, *space.shape)
-        bounded = space.bounded_below & space.bounded_above
+        return self.squash(to_numpy(scores), np).astype(space.dtype).clip(space.low, space.high)
+
+    def squash(self, scores: Array, library: Any) -> Array:
+        """Continuous outputs within their bounds, by NumPy or torch."""
+        space: Any = self.action_space
+        values, bounded = scores.reshape(-1, *space.shape), space.bounded_below & space.bounded_above
         low, high = np.where(bounded, space.low, 0), np.where(bounded, space.high, 0)
-        squashed = (low + high) / 2 + (high - low) / 2 * np.tanh(values)
-        return np.where(bounded, squashed, values).clip(space.low, space.high).astype(space.dtype)
+        middle, reach, bounded, low, high = map(
+            library.asarray, ((low + high) / 2, (high - low) / 2, bounded, space.low, space.high)
+        )
+        return library.where(bounded, middle + reach * library.tanh(values), values).clip(low, high)
+
+
+def _adopted(spec: Any, short_name: str | None, env_kwargs: Mapping[str, Any]) -> Task:
+    adopt(spec, short_name)
+    return Task(spec.id, env_kwargs)

@@ -24,7 +24,9 @@ def write(path: PathLike, tensors: Mapping[str, np.ndarray], header: Mapping[str
         temporary.write_bytes(data)
 
 
-def read(path: Path, kind: str, max_bytes: int = MAX_BYTES) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def read(
+    path: Path, kind: str, max_bytes: int = MAX_BYTES, with_tensors: bool = True
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The tensors and the header. `kind` names what the file should be, for errors."""
     check_size(path, max_bytes, kind)
     try:
@@ -32,7 +34,7 @@ def read(path: Path, kind: str, max_bytes: int = MAX_BYTES) -> tuple[dict[str, n
             header = json.loads((file.metadata() or {}).get(KEY, "null"))
             if not isinstance(header, dict):
                 raise ValueError("it has no neuro-envs metadata")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in (file.keys() if with_tensors else ())}
     except (safetensors.SafetensorError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(f"{path} is damaged, or is not {kind}: {error}") from None
     check_format(path, header.pop("format", None))

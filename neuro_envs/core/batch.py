@@ -13,7 +13,18 @@ from neuro_envs.core.backend import Backend, backend_for, to_numpy
 from neuro_envs.core.compiler import Array, Compiled
 from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.rng import mix
-from neuro_envs.core.stepping import FLAGS, LOOK, NO_LIMIT, PLAY, REPLY, RESET, RESTART, advice_kernel, restore_kernel, step_kernel
+from neuro_envs.core.stepping import (
+    FLAGS,
+    LOOK,
+    NO_LIMIT,
+    PLAY,
+    REPLY,
+    RESET,
+    RESTART,
+    advice_kernel,
+    restore_kernel,
+    step_kernel,
+)
 from neuro_envs.errors import UsageError, one_of, whole
 
 MAX_GAMES = 2**26

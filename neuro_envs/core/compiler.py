@@ -134,6 +134,10 @@ class _FingerprintCache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return sig, codegen.magic_tuple()
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk: the kernel works all the same
+            super().save_overload(sig, data)
+
 
 @contextmanager
 def _vectorising_straight_code() -> Iterator[None]:

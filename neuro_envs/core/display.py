@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from neuro_envs.core.compiler import State
-from neuro_envs.core.game import Game, Viewer
+from neuro_envs.core.game import Game
+from neuro_envs.core.scene import Viewer
 from neuro_envs.errors import one_of
 
 RENDER_MODES = ["human", "rgb_array", "ansi"]

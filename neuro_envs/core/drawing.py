@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from neuro_envs.core.compiler import State
+from neuro_envs.core.scene import PALETTE, Point, Scene
 
-Point = tuple[float, float]
 OVERSAMPLING = 4
-PAPER, INK, FAINT = "#faf8f3", "#1f3447", "#d9d4c7"
-PLAYER_COLOURS = ("#f2543d", "#2f86d6")
+INK = PALETTE["ink"]
 CAPTION_HEIGHT = 36
 
 
@@ -43,23 +41,29 @@ class Sketch:
     def polygon(self, points: Iterable[Point], colour: Any) -> None:
         self._draw.polygon([(OVERSAMPLING * x, OVERSAMPLING * y) for x, y in points], colour)
 
+    def text(self, centre: Point, size: float, words: str, colour: Any) -> None:
+        x, y = (OVERSAMPLING * value for value in centre)
+        self._draw.text((x, y), words, colour, font(round(OVERSAMPLING * size)), anchor="mm")
+
     def finish(self) -> Image.Image:
         return self._image.reduce(OVERSAMPLING)
 
 
-def captioned(board: Sketch, caption: str) -> np.ndarray:
-    """A board on paper, with a line of text under it."""
-    drawn = board.finish()
-    image = Image.new("RGB", (drawn.width, drawn.height + CAPTION_HEIGHT), PAPER)
+def captioned(scene: Scene) -> np.ndarray:
+    """A scene on paper, with its caption under it."""
+    sketch = Sketch(round(scene.width), round(scene.height))
+    for kind, name, x, y, *rest in scene.shapes:
+        colour = PALETTE[name]
+        if kind == "box":
+            sketch.box((x, y, rest[0], rest[1]), colour, rest[2])
+        elif kind == "line":
+            sketch.line((x, y), (rest[0], rest[1]), rest[2], colour)
+        elif kind == "disc":
+            sketch.disc((x, y), rest[0], colour)
+        else:
+            sketch.text((x, y), rest[0], rest[1], colour)
+    drawn = sketch.finish()
+    image = Image.new("RGB", (drawn.width, drawn.height + CAPTION_HEIGHT), PALETTE["paper"])
     image.paste(drawn, mask=drawn)
-    ImageDraw.Draw(image).text((drawn.width / 2, drawn.height + 12), caption, INK, font(17), anchor="mm")
+    ImageDraw.Draw(image).text((drawn.width / 2, drawn.height + 12), scene.caption, INK, font(17), anchor="mm")
     return np.array(image)
-
-
-def status(s: State, names: tuple[str, str]) -> str:
-    """Where a two-player game stands."""
-    if s.illegal:
-        return f"{names[s.turn]} forfeits"
-    if s.over:
-        return f"{names[s.lead < 0]} wins" if s.lead else "Draw"
-    return f"{names[s.turn]} to move"

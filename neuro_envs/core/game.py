@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.core.compiler import Array, State, int64, rule
 from neuro_envs.core.lattice import Layout
+from neuro_envs.core.scene import Viewer
 
 HEADER = [
     ("stream", np.uint64),  # where the next episode's random numbers come from
@@ -56,6 +57,11 @@ def no_mask(s: State, mask: Array) -> None:
 
 
 @rule
+def steps_taken(s: State) -> tuple[int]:
+    return (int64(s.steps),)
+
+
+@rule
 def always(s: State) -> bool:
     return True
 
@@ -71,6 +77,7 @@ class Observation:
     dtype: type = np.float32
     per_action: bool = False  # one row of features for each action, for a network that scores them
     legal: Callable[[Array], Array] | None = None  # reads the action masks off a batch of observations
+    names: tuple[str, ...] = ()  # of its numbers, or of a row's, where they are few
     layout: Layout | None = None  # where the actions lie in its planes, for a network that plays any size
     restore: Callable[[State, Array], None] | None = None  # the rule that undoes `write`, for search
     options: Callable[[tuple[int, ...]], dict[str, Any]] = lambda shape: {}  # of the game that shows this shape
@@ -93,8 +100,8 @@ class Rules:
     start: Callable[[State, Array, Array], None]
     step: Callable[[State, int, Array, Array], None]
     observation: Observation
-    info: Callable[[State], tuple[Any, ...]]  # one value for each of `info_types`, and at least one
-    info_types: tuple[tuple[str, type], ...]
+    info: Callable[[State], tuple[Any, ...]] = steps_taken  # one value for each of `info_types`, and at least one
+    info_types: tuple[tuple[str, type], ...] = (("steps", np.int64),)
     mask: Callable[[State, Array], None] = no_mask  # writes 1 for each legal action, 0 for the others
     advise: Callable[[State, int, Array], int] | None = None  # (state, who, table): a built-in player's move
     has_choice: Callable[[State], bool] = always  # false where no action could change the return
@@ -107,15 +114,6 @@ class Rules:
     @property
     def masked(self) -> bool:
         return self.mask is not no_mask
-
-
-class Viewer(Protocol):
-    """Draws a state."""
-
-    def picture(self, s: State) -> np.ndarray:
-        """uint8 (height, width, 3)."""
-
-    def text(self, s: State) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -146,6 +144,8 @@ class Game:
     players: Mapping[str, int] = field(default_factory=dict)  # the codes that `rules.advise` takes
     oracle: Callable[[State, int | None], Any] | None = None  # (state, effort): a two-player `Solution`
     prover: Callable[[], Any] | None = None  # makes a two-player `Prover`
+    action_names: tuple[str, ...] = ()
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the options that the dashboard offers
     read_examples: Callable[[Path], Any] | None = None  # two-player `Examples`, from the game's own file format
 
     @property

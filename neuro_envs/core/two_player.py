@@ -181,6 +181,7 @@ def two_player_game(
     seat: str,
     illegal_move: str,
     players: Sequence[str] | None = None,
+    choices: Mapping[str, Sequence[Any]] | None = None,
     **parts: Any,
 ) -> Game:
     """A `Game` from a board, values for its own `fields`, the caller's options, and further `parts` of a `Game`.
@@ -207,5 +208,6 @@ def two_player_game(
         strict=illegal_move == "raise",
         rival=rival,
         players={name: OPPONENTS[name] for name in players or opponents},
+        choices={"observation": list(observations), "opponent": list(opponents), **(choices or {})},
         **parts,
     )

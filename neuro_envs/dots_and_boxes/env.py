@@ -8,7 +8,8 @@ import numpy as np
 from neuro_envs.core.backend import to_numpy
 from neuro_envs.core.compiler import Array
 from neuro_envs.core.env import GameEnv
-from neuro_envs.core.game import Game, Viewer
+from neuro_envs.core.game import Game
+from neuro_envs.core.scene import Viewer
 from neuro_envs.core.two_player import two_player_game
 from neuro_envs.core.vector import GameVectorEnv
 from neuro_envs.dots_and_boxes.examples import read_examples
@@ -58,6 +59,7 @@ def make_game(
         observations_for(rows, cols),
         NAMES,
         players=players,
+        choices={"rows": range(1, 13), "cols": range(1, 13)},
         observation=observation,
         opponent=opponent,
         seat=seat,

@@ -15,7 +15,11 @@ from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, boxes_beside, clear, ed
 # The columns of "actions". None depends on the size of the board.
 LEGAL, IS_SAFE, TAKES, GIVES, DECLINES, FEWER_SIDES, LENGTH, OF_ONE, OF_TWO, IN_LOOP = range(10)  # of the edge
 NONE_SAFE, SAFE_LEFT, ODD_SAFE, ON_OFFER, SHORT_CHAINS, LONG_CHAINS = range(10, 16)  # of the board
-FEATURES = 16
+NAMES = (
+    *("legal", "safe", "takes", "gives", "declines", "fewer sides", "length", "of one", "of two", "in loop"),
+    *("none safe", "safe left", "odd safe", "on offer", "short chains", "long chains"),
+)
+FEATURES = len(NAMES)
 DRAWN_PLANE, BOX_PLANE, FREE_PLANE = range(3)
 
 
@@ -114,5 +118,7 @@ def observations_for(rows: int, cols: int) -> dict[str, Observation]:
         "flat": Observation(flat, (edges + rows * cols,), -1, 1, legal=lambda seen: seen[:, :edges] == 0),
         "grid": _planes(grid, 3, rows, cols),
         "chains": _planes(chains, PLANES, rows, cols),
-        "actions": Observation(actions, (edges, FEATURES), 0, 1, per_action=True, legal=lambda seen: seen[..., LEGAL]),
+        "actions": Observation(
+            actions, (edges, FEATURES), 0, 1, per_action=True, names=NAMES, legal=lambda seen: seen[..., LEGAL]
+        ),
     }

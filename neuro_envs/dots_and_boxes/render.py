@@ -3,39 +3,46 @@
 import numpy as np
 
 from neuro_envs.core.compiler import State
-from neuro_envs.core.drawing import FAINT, INK, PLAYER_COLOURS, Point, Sketch, captioned, status
+from neuro_envs.core.scene import Point, Scene, Viewer, status
+from neuro_envs.dots_and_boxes.examples import prediction_image
 from neuro_envs.dots_and_boxes.observations import edge_places
 from neuro_envs.dots_and_boxes.rules import DRAWN
 
 LONGER_SIDE, SMALLEST_BOX, NARROWEST, MARGIN = 400, 32, 300, 20
 NAMES = ("Red", "Blue")
-NEWEST = "#f0a020"
 
 
 def caption(s: State) -> str:
     return f"Red {s.owners.count(1)}, Blue {s.owners.count(-1)}. {status(s, NAMES)}"
 
 
-class BoxesViewer:
-    def picture(self, s: State) -> np.ndarray:
+class BoxesViewer(Viewer):
+    def scene(self, s: State) -> Scene:
         box = 2 * max(LONGER_SIDE // max(s.rows, s.cols, 4) // 2, SMALLEST_BOX // 2)
         width = max(s.cols * box + 2 * MARGIN, NARROWEST)
-        sketch, left = Sketch(width, s.rows * box + 2 * MARGIN), (width - s.cols * box) / 2
+        scene, left = Scene(width, s.rows * box + 2 * MARGIN, caption(s)), (width - s.cols * box) / 2
 
-        def dot(row: int, column: int) -> Point:
+        def dot(row: float, column: float) -> Point:
             return left + column * box, MARGIN + row * box
 
         for number, owner in enumerate(s.owners):
             if owner:
                 (x, y), gap = dot(*divmod(number, s.cols)), box / 9
-                sketch.box((x + gap, y + gap, x + box - gap, y + box - gap), PLAYER_COLOURS[owner < 0], gap)
+                scene.box((x + gap, y + gap, x + box - gap, y + box - gap), "first" if owner > 0 else "second", gap)
         for edge, place in enumerate(edge_places(s.rows, s.cols)):
             row, column = divmod(place, 2 * s.cols + 1)
-            colour, weight = (NEWEST if edge == s.last else INK, 13) if s.edges[edge] == DRAWN else (FAINT, 40)
-            sketch.line(dot(row // 2, column // 2), dot((row + 1) // 2, (column + 1) // 2), box / weight, colour)
+            colour, weight = ("newest" if edge == s.last else "ink", 13) if s.edges[edge] == DRAWN else ("faint", 40)
+            scene.line(dot(row // 2, column // 2), dot((row + 1) // 2, (column + 1) // 2), box / weight, colour)
+            if s.edges[edge] != DRAWN and not s.over:
+                (x, y), reach = dot(row / 2, column / 2), min(box / 4, MARGIN)
+                name = f"{'down' if row % 2 else 'right'} from the dot in row {row // 2 + 1}, column {column // 2 + 1}"
+                scene.targets[edge] = (x - reach, y - reach, x + reach, y + reach), name
         for row, column in np.ndindex(s.rows + 1, s.cols + 1):
-            sketch.disc(dot(row, column), box / 12, INK)
-        return captioned(sketch, caption(s))
+            scene.disc(dot(row, column), box / 12, "ink")
+        return scene
+
+    def prediction(self, s: State, probabilities: np.ndarray) -> np.ndarray:
+        return prediction_image(s, probabilities)
 
     def text(self, s: State) -> str:
         """Free edges show their numbers."""

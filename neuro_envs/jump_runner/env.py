@@ -1,20 +1,22 @@
 """The runner as Gymnasium environments."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from neuro_envs.core.compiler import Array, Compiled
 from neuro_envs.core.env import GameEnv
-from neuro_envs.core.game import Game, Rules, Viewer, new_state
+from neuro_envs.core.game import Game, Rules, new_state
 from neuro_envs.core.rng import mix
+from neuro_envs.core.scene import Viewer
 from neuro_envs.core.vector import GameVectorEnv
 from neuro_envs.errors import one_of, whole
 from neuro_envs.jump_runner import rules
 from neuro_envs.jump_runner.levels import LEVELS, checked_course, scroll
 from neuro_envs.jump_runner.observations import OBSERVATIONS
-from neuro_envs.jump_runner.world import FLAT, HERE, STATE
+from neuro_envs.jump_runner.world import AHEAD, FLAT, HERE, STATE
 
 MAX_FRAME_SKIP = 1000
 
@@ -36,16 +38,18 @@ def make_game(level: int = 1, observation: str = "features", frame_skip: int = 1
             level=whole("level", level, min(LEVELS), max(LEVELS)),
             frame_skip=whole("frame_skip", frame_skip, 1, MAX_FRAME_SKIP),
         ),
-        viewer=_viewer,
+        viewer=partial(_viewer, observation),
+        action_names=("run", "jump"),
+        choices={"observation": list(OBSERVATIONS)},
         read_options=_read_options,
         script=() if course is None else checked_course(course).tolist(),
     )
 
 
-def _viewer() -> Viewer:
+def _viewer(observation: str) -> Viewer:
     from neuro_envs.jump_runner.render import RunnerViewer
 
-    return RunnerViewer()
+    return RunnerViewer({"features": AHEAD, "classic": 1}.get(observation, 0))
 
 
 def _read_options(options: Mapping[str, Any]) -> list[int] | None:

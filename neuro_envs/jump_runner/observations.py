@@ -26,6 +26,8 @@ from neuro_envs.jump_runner.world import (
 )
 
 PHASE, ALTITUDE, CLIMB, CAN_JUMP, CLEARANCE, STEPS = range(6)  # the features; there are AHEAD steps
+FEATURE_NAMES = ("phase", "altitude", "climb", "can jump", "clearance", *(f"step {k + 1}" for k in range(AHEAD)))
+CLASSIC_NAMES = ("ball y", "zero", "next x", "next top", "next bottom", "jumping", "half", "on ground")
 FEATURE_LIMIT = 3  # for any course; on the levels, features seldom pass 1
 MIDDLE_Y = 90 * PIXEL
 HEIGHT_UNIT = 50 * PIXEL
@@ -114,8 +116,8 @@ def pixels(s: State, out: Array) -> None:
 
 
 OBSERVATIONS = {
-    "features": Observation(features, (STEPS + AHEAD,), -FEATURE_LIMIT, FEATURE_LIMIT),
-    "classic": Observation(classic, (8,), 0, 1),
+    "features": Observation(features, (STEPS + AHEAD,), -FEATURE_LIMIT, FEATURE_LIMIT, names=FEATURE_NAMES),
+    "classic": Observation(classic, (8,), 0, 1, names=CLASSIC_NAMES),
     "grid": Observation(grid, (2, 15, 30), 0, 1),
     "pixels": Observation(pixels, (75, 150, 1), 0, 255, np.uint8),
 }

@@ -1,12 +1,15 @@
 """Pictures and text of the runner."""
 
+from collections.abc import Iterator
 from functools import cache
+from math import cos, sin
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from neuro_envs.core.compiler import State
 from neuro_envs.core.drawing import INK, Sketch, font
+from neuro_envs.core.scene import PALETTE, Scene, Viewer
 from neuro_envs.jump_runner import world
 from neuro_envs.jump_runner.observations import OBSERVATIONS
 from neuro_envs.jump_runner.rules import info
@@ -14,7 +17,7 @@ from neuro_envs.jump_runner.rules import info
 ZOOM = 2
 WIDTH, HEIGHT = (ZOOM * size // world.PIXEL for size in (world.VIEW_WIDTH, world.VIEW_HEIGHT))
 SKY_TOP, SKY_BOTTOM = (120, 190, 240), (232, 245, 250)
-GRASS, SOIL, CORAL = "#62bd69", "#8b6449", "#f2543d"
+GRASS, SOIL, CORAL = PALETTE["grass"], PALETTE["soil"], PALETTE["first"]
 HILLS = ((8, "#bddbea", 150, 34), (4, "#a3cfc6", 196, 22))  # slowness, colour, mean y, amplitude
 BALL_POSES = 12
 
@@ -60,23 +63,67 @@ def _ball(pose: int) -> Image.Image:
     return sketch.finish()
 
 
-class RunnerViewer:
+def _sections(s: State) -> Iterator[tuple[int, int, int]]:
+    """The height of each section in view, and its left and right on the screen."""
+    left = on_screen(world.view_left(s))
+    for height in s.heights:
+        right = left + on_screen(world.width(height))
+        yield height or world.FLAT, left, right
+        left = right
+    if left < WIDTH:  # the flag is narrow, so with it in view the sections end before the picture does
+        yield world.FLAT, left, WIDTH
+
+
+def _flag_squares(left: int, right: int) -> Iterator[tuple[tuple[int, int, int, int], bool]]:
+    side = (right - left) // 2
+    for row, column in np.ndindex(on_screen(world.FLAG_BOTTOM) // side, 2):
+        x, y = left + column * side, row * side
+        yield (x, y, x + side, y + side), (row + column) % 2 == 1
+
+
+def _ending(s: State) -> str:
+    return ("passed" if s.success else "crashed") if s.over else ""
+
+
+class RunnerViewer(Viewer):
+    def __init__(self, measured: int = 0) -> None:
+        self._measured = measured  # sections ahead that the observation tells of
+
+    def scene(self, s: State) -> Scene:
+        """Plainer than `picture`, as the page draws many at once, sixty times a second."""
+        score, progress = info(s)
+        scene = Scene(WIDTH, HEIGHT, f"Score {score}, {_ending(s) or f'{progress:.0%}'}", figure=2)
+        scene.box((0, 0, WIDTH, HEIGHT), "sky")
+        for hill in range(4):
+            scene.disc(((300 * hill - on_screen(s.x) // 6) % 1200 - 300, 380 + 30 * (hill % 2)), 230, "hill")
+        ball = on_screen(world.BALL_SCREEN_X), on_screen(s.y)
+        scene.sights += [ball] * (self._measured > 0)
+        for k, (height, left, right) in enumerate(_sections(s)):
+            if height == world.FLAG:
+                for corners, dark in _flag_squares(left, right):
+                    scene.box(corners, "ink" if dark else "paper")
+            else:
+                top = on_screen(world.top(height))
+                scene.box((left, top, right + 1, HEIGHT), "soil")
+                scene.box((left - 0.5, top, right + 1, top + 9), "grass")
+                scene.sights += [(left, top)] * (0 < k - world.HERE <= self._measured)
+        angle = s.x / world.SPEED * 2 * np.pi / BALL_POSES
+        scene.disc(ball, on_screen(world.RADIUS), "first")
+        scene.disc((round(ball[0] + 4.5 * cos(angle), 1), round(ball[1] + 4.5 * sin(angle), 1)), 2.6, "paper")
+        return scene
+
     def picture(self, s: State) -> np.ndarray:
         image = _sky().copy()
         for slowness, *look in HILLS:
             hills = _hills(*look)
             image.paste(hills, (-(on_screen(s.x) // slowness % WIDTH), 0), hills)
         draw = ImageDraw.Draw(image)
-        left = on_screen(world.view_left(s))
-        for height in s.heights:
-            right = left + on_screen(world.width(height))
+        for height, left, right in _sections(s):
             if height == world.FLAG:
-                _draw_flag(draw, left, right)
+                for (x, y, x_end, y_end), dark in _flag_squares(left, right):
+                    draw.rectangle((x, y, x_end - 1, y_end - 1), INK if dark else "white")
             else:
-                _draw_ground(draw, left, right, on_screen(world.top(height or world.FLAT)))
-            left = right
-        if left < WIDTH:  # the flag is narrow, so with it in view the sections end before the picture does
-            _draw_ground(draw, left, WIDTH, on_screen(world.top(world.FLAT)))
+                _draw_ground(draw, left, right, on_screen(world.top(height)))
         ball = _ball(int(s.x) // world.SPEED % BALL_POSES)
         image.paste(ball, (on_screen(world.BALL_SCREEN_X - world.RADIUS), on_screen(s.y - world.RADIUS)), ball)
         score, progress = info(s)
@@ -95,8 +142,7 @@ class RunnerViewer:
         ground, ball = cells.reshape(grid.shape)
         rows = np.where(ball, "()", np.where(ground, "##", "  "))
         score, progress = info(s)
-        ending = ("  passed" if s.success else "  crashed") if s.over else ""
-        return "\n".join([f"score {score}  progress {progress:.0%}{ending}", *map("".join, rows)]) + "\n"
+        return "\n".join([f"score {score}  progress {progress:.0%}  {_ending(s)}".rstrip(), *map("".join, rows)]) + "\n"
 
 
 def _draw_ground(draw: ImageDraw.ImageDraw, left: int, right: int, top: int) -> None:
@@ -106,11 +152,3 @@ def _draw_ground(draw: ImageDraw.ImageDraw, left: int, right: int, top: int) -> 
             draw.rounded_rectangle((x, y, x + 9, y + 4), 2, "#7a563e")
     draw.rectangle((left, top, right - 1, top + 9), "#4a9d55")
     draw.rectangle((left, top, right - 1, top + 6), GRASS)
-
-
-def _draw_flag(draw: ImageDraw.ImageDraw, left: int, right: int) -> None:
-    side = (right - left) // 2
-    for row in range(on_screen(world.FLAG_BOTTOM) // side):
-        for column in range(2):
-            x, y = left + column * side, row * side
-            draw.rectangle((x, y, x + side - 1, y + side - 1), INK if (row + column) % 2 else "white")

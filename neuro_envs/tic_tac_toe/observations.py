@@ -13,6 +13,8 @@ KINDS = 6
 FULL = KINDS
 LEGAL, THROUGH_CELL, ON_BOARD = 0, 1, 1 + KINDS  # the columns of "actions"
 FEATURES = 1 + 2 * KINDS
+KIND_NAMES = ("empty", "1 mine", "2 mine", "1 theirs", "blocked", "2 theirs")
+NAMES = ("legal", *(f"{where} {kind}" for where in ("here", "all") for kind in KIND_NAMES))
 COUNTER_BITS = 4
 
 
@@ -88,6 +90,10 @@ def actions(s: State, out: Array) -> None:
 
 OBSERVATIONS = {
     "flat": Observation(flat, (3 * CELLS,), 0, 1, legal=lambda seen: seen[:, ::3]),
-    "grid": Observation(grid, (3, 3, 3), 0, 1, legal=lambda seen: seen[:, 0].reshape(-1, CELLS), layout="cells", restore=from_grid),
-    "actions": Observation(actions, (CELLS, FEATURES), 0, 2, per_action=True, legal=lambda seen: seen[..., LEGAL]),
+    "grid": Observation(
+        grid, (3, 3, 3), 0, 1, legal=lambda seen: seen[:, 0].reshape(-1, CELLS), layout="cells", restore=from_grid
+    ),
+    "actions": Observation(
+        actions, (CELLS, FEATURES), 0, 2, per_action=True, names=NAMES, legal=lambda seen: seen[..., LEGAL]
+    ),
 }

@@ -94,7 +94,7 @@ def rollouts(device: str) -> Iterator[Row]:
     champion, wide = na.load("jump-runner-3"), Network((9, 64, 64, 2))
     cases = [
         ("random 8-16-2", small, rng.normal(size=(count, small.size)), {"observation": "classic"}, target),
-        ("trained 9-16-2", champion.policy.network, champion.weights[None].repeat(count, 0), {}, None),  # type: ignore[attr-defined]
+        ("trained 9-16-2", champion.policy.network, champion.weights[None].repeat(count, 0), {}, None),
         ("random 9-64-64-2", wide, rng.normal(size=(count, wide.size)), {}, None),
     ]
     for name, network, population, options, goal in cases:

@@ -6,21 +6,6 @@ import sys
 import pytest
 from PIL import Image
 
-from neuro_agents.cli import main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Runs a command line in an empty folder, and returns (status, standard output, standard error)."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(line):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        return stop.value.code, *capsys.readouterr()
-
-    return call
-
 
 def test_the_main_job_leaves_a_model_a_log_a_plot_and_a_gif(run, tmp_path):
     status, out, _ = run("train jump-runner-3 --json")

@@ -11,12 +11,13 @@ from neuro_envs import UsageError
 from neuro_envs.core import batch, rollout
 from neuro_envs.core.backend import to_numpy
 from neuro_envs.core.network import Network
+from scripts.examples import catch
 from support import FLAT, VARIANTS, make_vec, mostly_legal_actions, network_for, over
 
 # Options that are only fields of the state share their kernels.
 DISTINCT = list(
     {neuro_envs.make_game(env_id, **options).rules: (env_id, options) for env_id, options in VARIANTS}.values()
-)
+) + [(neuro_envs.resolve(f"{catch.__name__}:catch"), {})]
 
 
 @pytest.fixture

@@ -6,10 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neuro_envs import OutOfReachError, UsageError
-from neuro_envs.dots_and_boxes import solve
-from neuro_envs.dots_and_boxes.solver import value_table
-from support import make, make_vec
+from neuro_envs import OutOfReachError, UsageError, make_game
+from neuro_envs.core.batch import Batch
+from neuro_envs.core.two_player import Solution, solution
+from neuro_envs.dots_and_boxes import features, solve
+from neuro_envs.dots_and_boxes.chains import CHAIN, LOOP, OPEN_CHAIN, OPEN_LOOP, survey
+from neuro_envs.dots_and_boxes.solver import Solver, position, value_table
+from support import assert_same, make, make_vec
 
 
 class Plain:
@@ -84,7 +87,7 @@ def test_the_solver_agrees_with_the_full_table_on_thousands_of_3x3_positions():
         (2, 3, -2),
         (2, 4, 2),
         (3, 3, -3),
-        pytest.param(3, 4, 0, marks=pytest.mark.slow),
+        (3, 4, 0),
     ],
 )
 def test_empty_boards_have_their_known_margins(rows, cols, margin):
@@ -210,3 +213,56 @@ def test_the_text_shows_edges_owners_and_the_numbers_of_free_edges():
         " +   6   +   7   +   8   +",
         "Red 0, Blue 1. Blue to move",
     ]
+
+
+@pytest.mark.parametrize(("rows", "cols"), [(4, 4), (5, 6), (2, 9)])
+def test_one_solver_agrees_with_exhaustive_search_on_the_chains_and_loops_of_larger_boards(rows, cols):
+    """The solver keeps its small table from one position to the next, so entries are reused and replaced."""
+    game, rng, solver, kinds = Plain(rows, cols), np.random.default_rng(2), Solver(bits=8), set()
+    for _ in range(25):
+        game.margins.cache_clear()
+        free, patch = set(), rng.permutation(len(game.boxes))[:1].tolist()
+        while len(free) < 12:  # a connected patch of boxes, with a loop or a loose end here and there
+            box = game.boxes[rng.choice(patch)]
+            free.add(int(rng.choice(sorted(box))))
+            patch = [k for k, other in enumerate(game.boxes) if other & free] + [rng.integers(len(game.boxes))]
+            for other in game.boxes:
+                if len(other & free) == 1 and len(free) < 12 and rng.random() < 0.8:
+                    free.add(int(rng.choice(sorted(other - free))))
+        for _ in range(40):
+            kept = frozenset(edge for edge in free if rng.random() < 0.93)
+            s, margins = position(sorted(game.edges - kept), rows, cols), game.margins(kept)
+            solver.consider(s, 10**6)
+            value = max(margins.values())
+            assert solution(solver, sorted(kept)) == Solution(value, sorted(e for e in kept if margins[e] == value))
+            survey(s)
+            kinds |= set(s.kind[:-1])
+    assert kinds >= {CHAIN, LOOP, OPEN_CHAIN, OPEN_LOOP}
+
+
+def test_an_endgame_of_hundreds_of_edges_has_the_value_that_theory_gives():
+    """Sixteen chains of sixteen: whoever is in control declines two of each but the last."""
+    assert solve(range(17 * 16), 16, 16).value == -(15 * (14 - 2) + 16)
+
+
+def test_chains_shows_the_count_that_decides_control():
+    moves = [*range(10), *range(15, 25)]  # two chains of five, and ten boxes between them with one side each
+    seen = make("dots-and-boxes", observation="chains").reset(options={"moves": moves})[0]
+    grid = make("dots-and-boxes", observation="grid").reset(options={"moves": moves})[0]
+    assert (seen[[0, 2], ::2, 1::2] == grid[[0, 2], ::2, 1::2]).all()
+    assert seen[features.IS_LONG, 1::2, 1::2].sum(1).tolist() == [5, 0, 0, 5]
+    assert seen[features.LONG_CHAINS, 0, 0] == 2 / 4
+    assert seen[features.CONTROL, 0, 0] == 1 - 2 * ((29 - 20 + 2) % 2)
+    assert seen[features.GAINS_CONTROL, 3, 0] + seen[features.LOSES_CONTROL, 3, 0] == 1
+
+
+@pytest.mark.parametrize(("name", "layout"), [("tic-tac-toe", "grid"), ("dots-and-boxes", "chains")])
+def test_a_position_restored_from_its_observation_looks_and_plays_the_same(name, layout):
+    game = make_game(name, observation=layout, opponent=None)
+    played, restored = Batch(game, 50), Batch(game, 50)
+    report = played.reset(0)
+    while (running := report.masks.any(1)).any():
+        restored.restore(report.observations)
+        moves = played.advice("easy")
+        report, twin = played.step(moves), restored.step(moves)
+        assert_same([part[running] for part in twin[:3]], [part[running] for part in report[:3]])

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -14,20 +15,34 @@ app = typer.Typer(
 )
 app.command()(training.train)
 app.command()(models.evaluate)
+app.command()(training.finetune)
 app.command()(comparing.compare)
+app.command()(comparing.tournament)
 app.command()(playing.watch)
 app.command()(playing.play)
+app.command()(playing.serve)
 app.command()(models.export)
 app.command("list")(models.list_all)
 
 MISTAKE, INTERRUPTED = 2, 130
 
 
+def run_script(function: Callable[..., None]) -> None:
+    """Run a function as a command of its own, which reports mistakes as ours do."""
+    script = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    script.command()(function)
+    _run(script, sys.argv[1:], None)
+
+
 def main(args: list[str] | None = None) -> None:
+    _run(app, (sys.argv[1:] if args is None else args) or ["--help"], "neuro-envs")
+
+
+def _run(command: typer.Typer, args: list[str], name: str | None) -> None:
     """Run a command. A user's mistake ends in one line on standard error, and status 2."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
-        status = app((sys.argv[1:] if args is None else args) or ["--help"], "neuro-envs", standalone_mode=False)
+        status = command(args, name, standalone_mode=False)
     except typer.Abort:
         status = INTERRUPTED
     except Exception as error:

@@ -1,4 +1,4 @@
-"""The command that compares algorithms."""
+"""The commands that compare algorithms, and players."""
 
 import sys
 from contextlib import redirect_stdout
@@ -22,6 +22,8 @@ def compare(
     settings: options.Settings = None,
     seed: Annotated[int, typer.Option(help="The first run's.")] = 0,
     device: options.Device = "auto",
+    workers: options.Workers = None,
+    ray_address: options.RayAddress = None,
     env_args: options.EnvArgs = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -33,8 +35,27 @@ def compare(
     chosen = options.pairs(settings) | options.given(time_limit=time_limit, step_limit=step_limit, goal_success=goal)
     names = [name.strip() for name in algos.split(",")]
     common = {"out": folder, "seeds": seeds, "seed": seed, "device": device, "resume": resume}
+    common |= {"workers": workers, "ray_address": ray_address}
     with redirect_stdout(sys.stderr), progress_bar(folder.name) as show:
         common |= {"env_kwargs": options.env_options(env_args), "on_progress": lambda name, record: show(record, name)}
         result = contest.compare(env, names, **options.merged(common, chosen))
     text = f"{result}\nMedians over seeds, with 95% intervals. Saved in {folder}, with the curves."
     options.report(as_json, result.summary() | {"folder": str(folder)}, text)
+
+
+def tournament(
+    env: options.Env,
+    players: Annotated[list[str], typer.Argument(help="Opponents' names and models. The first is rated 0.")],
+    games: Annotated[int, typer.Option(help="For each pair, with seats alternating.")] = 100,
+    opening: Annotated[int, typer.Option(help="Random moves to begin with. Two models get at least 2.")] = 0,
+    seed: options.Seed = 0,
+    env_args: options.EnvArgs = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Let every player meet every other, and give Elo ratings."""
+    import neuro_agents
+
+    result = neuro_agents.tournament(
+        env, players, games=games, opening=opening, seed=seed, env_kwargs=options.pairs(env_args)
+    )
+    options.report(as_json, result.summary(), f"{result}\nEach row's wins, draws and losses against each column.")

@@ -14,7 +14,7 @@ from neuro_agents.trainers import ALGORITHMS
 def evaluate(
     model: options.Model,
     episodes: Annotated[
-        int | None, typer.Option(help="By default 10,000; 1,000 on images, 100 on foreign ids.")
+        int | None, typer.Option(help="By default 10,000; 1,000 on images, 100 on foreign ids, 10 with search.")
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -31,18 +31,22 @@ def evaluate(
 
 def export(
     model: options.Model,
-    out: Annotated[Path | None, typer.Option(help="The file to write. By default MODEL.json, here.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The file to write. By default MODEL.onnx, or MODEL.json for a classic model.")
+    ] = None,
     force: options.Force = False,
     env: options.OtherEnv = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a classic model as the original browser game's JSON."""
+    """Write a model's network as ONNX, or a classic one as the original browser game's JSON."""
+    from neuro_agents import original
     from neuro_agents.storage import save
 
-    out = out or Path(f"{Path(model).resolve().stem}.json")
-    if out.suffix.lower() not in (".json", ".safetensors"):
-        raise typer.BadParameter(f"--out must end in .json or .safetensors, not {out.name!r}")
-    save(options.load_model(model, env, None), out, overwrite=force)
+    if out and out.suffix.lower() not in (".onnx", ".json", ".safetensors"):
+        raise typer.BadParameter(f"--out must end in .onnx, .json or .safetensors, not {out.name!r}")
+    agent = options.load_model(model, env, None)
+    out = out or Path(f"{Path(model).resolve().stem}.{'json' if original.fits(agent) else 'onnx'}")
+    save(agent, out, overwrite=force)
     options.report(as_json, {"file": str(out)}, f"Wrote {out}")
 
 

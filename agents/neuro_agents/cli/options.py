@@ -8,7 +8,12 @@ from typing import Annotated, Any
 import typer
 
 Env = Annotated[str, typer.Argument(metavar="ENV", help="A short name, such as jump-runner-3, or a Gymnasium id.")]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run's folder, a model file, or a shipped model.")]
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A run's folder, a model file, or a shipped model. NAME@SECONDS sets its time to think."
+    ),
+]
 OtherEnv = Annotated[str | None, typer.Option("--env", help="Play this environment instead of the model's own.")]
 EnvArgs = Annotated[
     list[str] | None,
@@ -23,6 +28,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, and
 Force = Annotated[bool, typer.Option("--force", help="Overwrite the output file.")]
 Generations = Annotated[int | None, typer.Option(help="Stop after this many generations in all.")]
 TimeLimit = Annotated[float | None, typer.Option(help="Stop after this many seconds of training in all.")]
+Workers = Annotated[
+    int | None, typer.Option(help="Spread the work over this many Ray workers, each with a core or a GPU.")
+]
+RayAddress = Annotated[
+    str | None, typer.Option(help="HOST:PORT of a Ray cluster, or auto. By default all of it works.")
+]
 
 
 def pairs(items: list[str] | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from neuro_agents.cli import options
+from neuro_agents.cli.training import RUNS
 
 TEXT_RATE = 30  # frames a second at most
 HEADLESS_DRIVERS = ("offscreen", "dummy")
@@ -16,8 +17,12 @@ HEADLESS_DRIVERS = ("offscreen", "dummy")
 
 def watch(
     model: options.Model,
-    out: Annotated[Path | None, typer.Option(help="Write a GIF instead of opening a window.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write a GIF, or a PNG of one move's probabilities.")] = None,
     text: Annotated[bool, typer.Option("--text", help="Show it in the terminal.")] = False,
+    probabilities: Annotated[bool, typer.Option("--probabilities", help="Show each move's on the board.")] = False,
+    move: Annotated[
+        int | None, typer.Option(help="The model's move that a PNG shows. By default the middle one.")
+    ] = None,
     episodes: Annotated[int, typer.Option(min=1, help="How many to show. A GIF has one.")] = 1,
     force: options.Force = False,
     seed: options.Seed = 0,
@@ -26,25 +31,28 @@ def watch(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a model playing: in a window, in the terminal where there is no screen, or as a GIF."""
-    from neuro_agents.replay import positions, write_gif
+    from neuro_agents.replay import positions, shown, write_gif, write_prediction
 
     if as_json and not out:
         raise typer.BadParameter("--json needs --out")
-    if out and out.suffix.lower() != ".gif":
-        raise typer.BadParameter(f"--out must end in .gif, not {out.name!r}")
+    if out and out.suffix.lower() not in (".gif", ".png"):
+        raise typer.BadParameter(f"--out must end in .gif or .png, not {out.name!r}")
     agent = options.load_model(model, env, env_args)
     if out:
-        write_gif(agent, out, seed, overwrite=force)
+        if out.suffix.lower() == ".png":
+            write_prediction(agent, out, seed, move, overwrite=force)
+        else:
+            write_gif(agent, out, seed, overwrite=force, probabilities=probabilities)
         return options.report(as_json, {"file": str(out)}, f"Wrote {out}")
     mode = "human" if not text and has_screen() else "ansi"
     if mode not in agent.task.render_modes:
         raise typer.BadParameter(f"{agent.task.name} cannot be shown in {mode} mode here: try --out FILE.gif")
-    with agent.task.make(render_mode=mode) as shown:
+    with shown(agent, mode, probabilities) as game:
         for episode in range(episodes):
-            steps = positions(agent, shown, seed, episode)
+            steps = positions(agent, game, seed, episode)
             if mode == "ansi":
-                _show_text(shown, steps)
-            elif any(_window_closed() for _ in steps):
+                _show_text(game, steps)
+            elif any((probabilities and game.render()) or _window_closed() for _ in steps):
                 return None
     return None
 
@@ -94,6 +102,27 @@ def play(
         _play_in_terminal(task.make(render_mode="ansi"), seed)
     else:
         _play_by_keyboard(task.make(render_mode="rgb_array"), task.name, seed)
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on. Whoever can reach it can train.")] = "127.0.0.1",
+    runs: Annotated[Path, typer.Option(help="The folder of runs, and the only one that it writes to.")] = RUNS,
+    games: Annotated[
+        list[str] | None, typer.Option("--game", metavar="MODULE:NAME", help="A game of your own.")
+    ] = None,
+) -> None:
+    """Watch evolution and play in the browser, and answer REST calls."""
+    from neuro_envs import resolve
+    from neuro_envs.errors import import_extra
+
+    for game in games or ():
+        resolve(game)
+    for module in ("fastapi", "uvicorn", "websockets"):
+        import_extra(module, "web")
+    from neuro_agents.dashboard.app import listen
+
+    listen(host, port, runs, lambda url: typer.echo(f"Open {url} in a browser. Ctrl-C ends."))
 
 
 def _play_in_terminal(env: Any, seed: int | None) -> None:

@@ -1,5 +1,6 @@
 """The commands that train."""
 
+import json
 import re
 import sys
 from collections.abc import Callable
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 RUNS = Path("runs")
 Out = Annotated[Path | None, typer.Option(help="The run's folder. By default a new one under runs/.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --out, or else the latest one.")]
+RunSeed = Annotated[int | None, typer.Option(help="The same seed gives the same run. By default 0.")]
 ENDINGS = {
     "goal": "Reached its goal",
     "finished": "Finished",
@@ -38,8 +40,10 @@ def train(
     hidden: Annotated[str | None, typer.Option(help="Sizes of the hidden layers, such as 32,16.")] = None,
     start: Annotated[str | None, typer.Option(metavar="MODEL", help="Go on from this model's weights.")] = None,
     settings: options.Settings = None,
-    seed: Annotated[int | None, typer.Option(help="The same seed gives the same run. By default 0.")] = None,
+    seed: RunSeed = None,
     device: options.Device = "auto",
+    workers: options.Workers = None,
+    ray_address: options.RayAddress = None,
     env_args: options.EnvArgs = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -54,10 +58,49 @@ def train(
         hidden=hidden and options.value_of(hidden),
     )
     common = {"seed": seed, "device": device, "resume": resume, "env_kwargs": env_kwargs, "start": start}
+    common |= {"workers": workers, "ray_address": ray_address}
     run_in_folder(
         out or default_folder(env, algo or "ga", resume),
         lambda **more: neuro_agents.train(env, algo, **options.merged(common | more, chosen)),
         as_json,
+    )
+
+
+def finetune(
+    model: options.Model,
+    out: Out = None,
+    resume: Resume = False,
+    generations: options.Generations = None,
+    time_limit: options.TimeLimit = None,
+    population: Annotated[int | None, typer.Option(help="Particles.")] = None,
+    layers: Annotated[str | None, typer.Option(help="Tune only these, such as 0,2.bias.")] = None,
+    settings: options.Settings = None,
+    seed: RunSeed = None,
+    device: options.Device = "auto",
+    workers: options.Workers = None,
+    ray_address: options.RayAddress = None,
+    env: options.OtherEnv = None,
+    env_args: options.EnvArgs = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Improve a model's return by particle swarm. The model itself stays as it is."""
+    named = [f"layers={json.dumps(layers.split(','))}"] if layers else []
+    train(
+        env or options.load_model(model, env, env_args).env_id,
+        "pso",
+        out,
+        resume,
+        generations,
+        time_limit,
+        population,
+        start=model,
+        settings=[*(settings or ()), *named],
+        seed=seed,
+        device=device,
+        workers=workers,
+        ray_address=ray_address,
+        env_args=env_args,
+        as_json=as_json,
     )
 
 

@@ -1,9 +1,10 @@
 """Running a comparison: one ordinary run for each algorithm and seed, all with the same goal and budget."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import neuro_envs
@@ -13,7 +14,7 @@ from neuro_agents.files import PathLike, read_json, replacing, write_json
 from neuro_agents.storage import plain
 from neuro_agents.tensor_file import FORMAT
 from neuro_agents.training.api import resumed_job
-from neuro_agents.training.folder import JOB_FILE, MAX_JOB_BYTES, RESULT_FILE, RunFolder
+from neuro_agents.training.folder import CHECKPOINT_FILE, JOB_FILE, MAX_JOB_BYTES, RESULT_FILE, RunFolder
 from neuro_agents.training.job import Job
 from neuro_agents.training.loop import Training
 from neuro_agents.training.presets import defaults
@@ -55,12 +56,15 @@ def compare(
     env_kwargs: Mapping[str, Any] | None = None,
     resume: bool = False,
     on_progress: Callable[[str, Progress], None] | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
     **settings: Any,
 ) -> Comparison:
     """Train each algorithm with `seeds` seeds from `seed` on, and test all on the same unseen episodes.
 
     The budget is `time_limit` or `step_limit`. Other settings apply to all, or as `ppo.epochs` to one algorithm.
     Random search always takes part. The table and the curves are written to `out`.
+    `workers` and `ray_address` spread the runs over Ray, where each has one core or GPU.
     """
     env_id, folder, env_kwargs = neuro_envs.resolve(env), RunFolder(out), dict(env_kwargs or {})
     algos, seeds = list(dict.fromkeys([*algos, "random"])), whole("seeds", seeds, 1, MAX_SEEDS)
@@ -80,10 +84,13 @@ def compare(
     folder.claim()
     try:
         write_json(folder.path / PLAN_FILE, plan)
-        entries = [
-            _entry(job, RunFolder(folder.path / name), on_progress and partial(on_progress, name))
-            for name, job in jobs.items()
-        ]
+        if workers is None and ray_address is None:
+            entries = [
+                _entry(job, RunFolder(folder.path / name), on_progress and partial(on_progress, name))
+                for name, job in jobs.items()
+            ]
+        else:
+            entries = list(_entries_by_workers(jobs, folder.path, workers, ray_address, on_progress))
         comparison = Comparison(plan, entries, standings(entries), folder.path)
         write_json(folder.path / RESULT_FILE, comparison.summary())
         with replacing(folder.path / TABLE_FILE) as temporary:
@@ -120,3 +127,37 @@ def _entry(job: Job, folder: RunFolder, on_progress: Callable[[Progress], None] 
     has_goal = any(getattr(job.settings, name) is not None for name in SHARED if name.startswith("goal"))
     test = evaluate(training.agent, seed=TEST_SEED, device=job.device)
     return Entry(job.algo, job.seed, training.history, test, has_goal, job.task.game is not None)
+
+
+def _entries_by_workers(
+    jobs: dict[str, Job], folder: Path, workers: int | None, address: str | None, on_progress: Any
+) -> Iterator[Entry]:
+    """Workers may not see this disk, so a run's files travel to them and back."""
+    from neuro_agents.cluster import connected
+
+    with connected(workers, address, max(job.device for job in jobs.values())) as cluster:
+        calls = [
+            (replace(job, device=job.device.partition(":")[0]), _files(folder / name)) for name, job in jobs.items()
+        ]
+        for name, (entry, files) in zip(jobs, cluster.hire(tuple)(_entry_on_worker, calls), strict=True):
+            _put(files, folder / name)
+            if on_progress:
+                on_progress(name, entry.history[-1])
+            yield entry
+
+
+def _entry_on_worker(equipment: Any, job: Job, files: dict[str, bytes]) -> tuple[Entry, dict[str, bytes]]:
+    with TemporaryDirectory() as folder:
+        _put(files, Path(folder))
+        return _entry(job, RunFolder(folder), None), _files(Path(folder))
+
+
+def _files(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
+
+
+def _put(files: dict[str, bytes], folder: Path) -> None:
+    """The job first and the checkpoint last, as a run writes them, so that a kill leaves one that resumes."""
+    for name in sorted(files, key=lambda name: (name != JOB_FILE, name == CHECKPOINT_FILE)):
+        with replacing(folder / name) as temporary:
+            temporary.write_bytes(files[name])

@@ -27,7 +27,7 @@ class DensePolicy(Policy):
     def module(self, weights: np.ndarray) -> Any:
         from neuro_agents.policies.networks import DenseNetwork, with_weights
 
-        return with_weights(DenseNetwork(self.network), weights)
+        return with_weights(DenseNetwork(self.network), self.split(weights))
 
     def takes(self, shape: tuple[int, ...]) -> bool:
         return self.network.head == "scorer" and shape[1:] == self.network.sizes[:1]

@@ -1,7 +1,8 @@
 """Any `torch.nn.Module` as a policy, with a whole population in each batched pass."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.func import functional_call, vmap
 from neuro_agents.policies.base import Player, Policy, check_shapes
 from neuro_agents.policies.boards import BoardNetwork
 from neuro_agents.policies.networks import with_weights
+from neuro_agents.policies.side_by_side import SideBySide
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.core.backend import Backend, to_numpy
@@ -19,20 +21,45 @@ from neuro_envs.core.compiler import Array
 
 PASS_NUMBERS = 2**20  # input numbers in one pass on the CPU, which keeps the activations in its caches
 
+# The C library hands freed activations back to the system, and fresh pages then cost as much as the pass that fills
+# them. Once it has seen a block this large freed, it keeps all smaller ones.
+np.empty(31 * 2**20, np.uint8)
+
+
+def state_of(module: nn.Module) -> dict[str, np.ndarray]:
+    if not isinstance(module, nn.Module):
+        raise UsageError(f"a model must be an agent or a torch.nn.Module, not {type(module).__name__}")
+    tensors = module.state_dict().items()
+    return {name: to_numpy(t.float() if t.dtype == torch.bfloat16 else t) for name, t in tensors}  # NumPy lacks that
+
+
+def with_state(module: nn.Module, tensors: Mapping[str, np.ndarray]) -> nn.Module:
+    """A copy of the module, with all that `state_of` gave."""
+    check_shapes(tensors, {name: tuple(tensor.shape) for name, tensor in module.state_dict().items()})
+    module = copy.deepcopy(module)
+    module.load_state_dict({name: torch.tensor(tensor) for name, tensor in tensors.items()})
+    return module
+
 
 class ModulePolicy(Policy):
     """The module takes float32 observations (batch, *shape), with uint8 ones scaled to [0, 1].
 
     It returns a score for each action, or one number for each dimension of a continuous one. The policy keeps
-    its own copy, in evaluation mode, so that batch norm and dropout stay fixed.
+    its own copy, in evaluation mode, so that batch norm and dropout stay fixed. Its weights are
+    the `tuned` parameters, by default all.
     """
 
-    def __init__(self, module: nn.Module, description: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, module: nn.Module, description: dict[str, Any] | None = None, tuned: Collection[str] | None = None
+    ) -> None:
         if not isinstance(module, nn.Module):
             raise UsageError(f"a policy must be a torch.nn.Module, not {type(module).__name__}")
         self._module = copy.deepcopy(module).to("cpu", torch.float32).eval()
         self._description = description or {"kind": "custom", "name": type(module).__name__}
-        self.shapes = {name: tuple(tensor.shape) for name, tensor in self._module.named_parameters()}
+        for name in tuned or ():
+            self._module.get_parameter(name).requires_grad_()
+        named = self._module.named_parameters()
+        self.shapes = {name: tuple(tensor.shape) for name, tensor in named if tuned is None or name in tuned}
         if not self.size:
             raise UsageError(f"{type(module).__name__} has no parameters to train")
 
@@ -56,21 +83,20 @@ class ModulePolicy(Policy):
 
     def spread(self) -> np.ndarray:
         """Frozen parameters stay as they are."""
-        tensors = list(self._module.parameters())
+        tensors = list(map(self._module.get_parameter, self.shapes))
         return super().spread() * np.repeat([t.requires_grad for t in tensors], [t.numel() for t in tensors])
 
     def origin(self) -> np.ndarray:
-        return to_numpy(nn.utils.parameters_to_vector(self._module.parameters())).copy()
+        return self.join({name: to_numpy(self._module.get_parameter(name)) for name in self.shapes})
 
     def module(self, weights: np.ndarray) -> nn.Module:
-        return with_weights(copy.deepcopy(self._module), weights)
+        return with_weights(self._module, self.split(weights))
 
     def tensors(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: to_numpy(tensor) for name, tensor in self.module(weights).state_dict().items()}
+        return state_of(self.module(weights))
 
     def adopt(self, tensors: Mapping[str, np.ndarray]) -> np.ndarray:
-        check_shapes(tensors, {name: tuple(t.shape) for name, t in self._module.state_dict().items()})
-        self._module.load_state_dict({name: torch.tensor(tensor) for name, tensor in tensors.items()})
+        self._module = with_state(self._module, tensors)
         return self.origin()
 
     def batched(self, device: Any) -> Callable[..., torch.Tensor]:
@@ -79,7 +105,7 @@ class ModulePolicy(Policy):
         With `shared`, the inputs have no such dimension, and every network gets them all.
         """
         module = copy.deepcopy(self._module).to(device)
-        vectorises = True
+        vectorises, convolves = True, any(isinstance(layer, nn.Conv2d) for layer in module.modules())
 
         def one(parameters: dict[str, torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
             return functional_call(module, parameters, (inputs,))
@@ -89,7 +115,8 @@ class ModulePolicy(Policy):
             nonlocal vectorises
             if vectorises and len(population) > 1:
                 try:
-                    return vmap(one, in_dims=(0, None if shared else 0))(self.split(population), inputs)
+                    with SideBySide() if convolves else nullcontext():
+                        return vmap(one, in_dims=(0, None if shared else 0))(self.split(population), inputs)
                 except torch.OutOfMemoryError:
                     raise
                 except RuntimeError:  # recurrent layers, or Python that branches on the data

@@ -1,5 +1,7 @@
 """The torch modules that we ship."""
 
+import copy
+from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +13,12 @@ from neuro_envs.core.network import Network
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
 
 
-def with_weights(module: nn.Module, weights: np.ndarray) -> nn.Module:
-    nn.utils.vector_to_parameters(torch.tensor(weights), module.parameters())
+@torch.no_grad()
+def with_weights(module: nn.Module, tensors: Mapping[str, np.ndarray]) -> nn.Module:
+    """A copy of the module, with these values for its parameters."""
+    module = copy.deepcopy(module)
+    for name, values in tensors.items():
+        module.get_parameter(name).copy_(torch.tensor(values))
     return module
 
 

@@ -32,7 +32,7 @@ def mover_signs(records: np.ndarray) -> np.ndarray:
 
 
 class Search:
-    """One tree for each of `states`. A round sends `width` simulations down each, and assesses all their leaves at once.
+    """One tree for each of `states`. A round sends `width` simulations down each, and assesses the leaves at once.
 
     `game` must have no opponent. Only the `allowed` moves are tried at the roots.
     """

@@ -37,7 +37,9 @@ class Trees(NamedTuple):
     @classmethod
     def empty(cls, trees: int, room: int, actions: int) -> "Trees":
         shape = (trees, room, actions)
-        return cls(np.zeros(shape[:2], NODE), np.empty(shape, np.float32), np.empty(shape, np.int16), np.ones(trees, int))
+        return cls(
+            np.zeros(shape[:2], NODE), np.empty(shape, np.float32), np.empty(shape, np.int16), np.ones(trees, int)
+        )
 
 
 @cpu_rule
@@ -58,7 +60,9 @@ def improve(trees: Trees, t: int, node: int, out: Array) -> float:
     for action in range(len(scores)):
         child = nodes[children[action]]
         tried = children[action] != NO_NODE and child.returned > 0
-        out[action] = scores[action] + (CAUTION + most) * TRUST * sign * (child.total / child.returned if tried else value)
+        out[action] = scores[action] + (CAUTION + most) * TRUST * sign * (
+            child.total / child.returned if tried else value
+        )
     return sign * value
 
 

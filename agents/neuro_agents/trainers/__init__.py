@@ -6,6 +6,7 @@ ALGORITHMS = {
     "pgpe": ("strategies:PgpeTrainer", "Evolution strategy with mirrored samples and ranks"),
     "snes": ("strategies:SnesTrainer", "Separable natural evolution strategy"),
     "cmaes": ("strategies:CmaesTrainer", "Covariance matrix adaptation"),
+    "pso": ("pso:PsoTrainer", "Particle swarm around a trained model, as `finetune` runs it"),
     "ppo": ("ppo:PpoTrainer", "Proximal policy optimisation; MaskablePPO on the boards"),
     "dqn": ("dqn:DqnTrainer", "Deep Q-learning"),
     "q-learning": ("q_learning:QTrainer", "Tabular Q-learning, for tic-tac-toe"),

@@ -93,6 +93,7 @@ def pick_parents(progress: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
 class ClassicTrainer(GeneticTrainer):
     Settings = ClassicSettings  # type: ignore[assignment]
     problem_class = FixedCourse
+    shares_out = False  # nine networks on one course
 
     def __init__(self, job: Job) -> None:
         if job.task.env_kwargs.get("observation") != "classic":

@@ -3,6 +3,7 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from pydantic import Field
 from neuro_agents.checked import checked
 from neuro_agents.episodes import Playground
 from neuro_agents.policies import Policy
-from neuro_agents.seeds import derive
 from neuro_agents.policies.threads import threads_for
+from neuro_agents.seeds import derive
+from neuro_agents.task import Task
 from neuro_agents.training.job import Generation, Job, Trainer
 from neuro_agents.training.settings import Count, Positive, Rate, Settings
 from neuro_agents.training.validation import fitness
@@ -39,19 +41,14 @@ class EvolutionSettings(Settings):
     initial_scale: Positive = 1.0  # of the first population's genes
 
 
-class PlayProblem(Problem):
-    """Maximise the mean return. Weights are `origin + spread * genes`, so every gene has the same scale."""
+class GeneProblem(Problem):
+    """Maximise `score`. Weights are `origin + spread * genes`, so every gene has the same scale."""
 
-    def __init__(self, job: Job, policy: Policy) -> None:
-        settings = job.settings
-        for what, each, limit in (("weights", policy.size, MAX_GENES), ("episodes", settings.episodes, MAX_EPISODES)):
-            if settings.population * each > limit:
-                raise UsageError(
-                    f"{settings.population:,} networks with {each:,} {what} each pass the limit of {limit:,} in all"
-                )
+    def __init__(self, job: Any, origin: np.ndarray, spread: np.ndarray) -> None:
+        _check_total(job.settings.population, len(origin), "weights", MAX_GENES)
         super().__init__(
             "max",
-            solution_length=policy.size,
+            solution_length=len(origin),
             initial_bounds=(-1, 1),
             dtype=torch.float32,
             device=job.device,
@@ -59,11 +56,10 @@ class PlayProblem(Problem):
             store_solution_stats=False,
         )
         self.job, self.rounds, self.steps = job, 0, 0
-        self.origin = torch.tensor(job.first_weights(policy), device=job.device)
-        self.candidate = self.origin  # the last generation's
-        self.spread = torch.tensor(policy.spread(), device=job.device)
-        self.playgrounds = [Playground(task, policy, job.device) for task in job.training_tasks()]
-        self.playgrounds[0].warm_up()
+        self.origin, self.spread = (torch.tensor(values, device=job.device) for values in (origin, spread))
+
+    def score(self, weights: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
 
     def weights(self, genes: torch.Tensor) -> torch.Tensor:
         return torch.addcmul(self.origin, self.spread, genes)
@@ -86,17 +82,57 @@ class PlayProblem(Problem):
         self.rounds += 1
         scores = self.score(self.weights(batch.access_values(keep_evals=True)))
         if not scores.isfinite().all():
-            raise UsageError("a fitness is NaN or infinite: check the environment's rewards")
+            raise UsageError("a fitness is NaN or infinite: check the rewards, or the data and fitness function")
         batch.set_evals(scores)
+
+
+def _check_total(population: int, each: int, what: str, limit: int) -> None:
+    if population * each > limit:
+        raise UsageError(f"{population:,} networks with {each:,} {what} each pass the limit of {limit:,} in all")
+
+
+def _playgrounds(tasks: list[Task], policy: Policy, device: str) -> list[Playground]:
+    return [Playground(task, policy, device) for task in tasks]
+
+
+def _play(playgrounds: list[Playground], k: int, weights: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, int]:
+    """On a worker."""
+    played = playgrounds[k].on_seeds(np.array(weights), np.array(seeds))  # Ray's arrays are read-only
+    return to_numpy(played.returns), int(played.steps.sum())
+
+
+class PlayProblem(GeneProblem):
+    """The score is the mean return."""
+
+    def __init__(self, job: Job, policy: Policy) -> None:
+        _check_total(job.settings.population, job.settings.episodes, "episodes", MAX_EPISODES)
+        super().__init__(job, job.first_weights(policy), policy.spread())
+        self.candidate = self.origin  # the last generation's
+        self.playgrounds = _playgrounds(job.training_tasks(), policy, job.device)
+        self.playgrounds[0].warm_up()
+        if job.cluster:
+            self._map = job.cluster.hire(partial(_playgrounds, job.training_tasks(), policy, job.cluster.device))
+            list(self._map(_play, [(0, policy.origin()[None], consecutive_seeds(0, 1))] * job.cluster.workers))
+
+    def _play(self, k: int, weights: torch.Tensor, seeds: np.ndarray) -> tuple[torch.Tensor, int]:
+        """The returns (networks, episodes) on playground `k`, and the steps in all."""
+        if not self.job.cluster:
+            played = self.playgrounds[k].on_seeds(weights, seeds)
+            return torch.as_tensor(played.returns), int(played.steps.sum())
+        group, genomes = self.playgrounds[k].inseparable(len(seeds)), to_numpy(weights)
+        size = group * -(-len(weights) // (group * self.job.cluster.workers))
+        calls = [(k, genomes[row : row + size], seeds) for row in range(0, len(weights), size)]
+        returns, steps = zip(*self._map(_play, calls), strict=True)
+        return torch.as_tensor(np.concatenate(returns), device=self.device), sum(steps)
 
     def score(self, weights: torch.Tensor) -> torch.Tensor:
         settings, scores = self.job.settings, []
         for k, playground in enumerate(self.playgrounds):
-            played = playground.on_seeds(
-                weights, self._seeds(playground, derive(self.job.seed, "training", self.rounds, k))
+            returns, steps = self._play(
+                k, weights, self._seeds(playground, derive(self.job.seed, "training", self.rounds, k))
             )
-            self.steps += int(played.steps.sum())
-            scores.append(fitness(torch.as_tensor(played.returns), settings.loss_cost).mean(1))
+            self.steps += steps
+            scores.append(fitness(returns, settings.loss_cost).mean(1))
         return torch.stack(scores).mean(0)
 
     def _seeds(self, playground: Playground, first: int) -> np.ndarray:
@@ -114,7 +150,9 @@ class PlayProblem(Problem):
 class EvolutionTrainer(Trainer):
     """A subclass supplies `evolve`, and adds to `state` what its algorithm remembers."""
 
+    shares_out = True
     problem_class = PlayProblem
+    search: Any  # EvoTorch's algorithm
 
     def __init__(self, job: Job) -> None:
         self.settings, self.policy = job.settings, job.choose_policy()
@@ -123,6 +161,17 @@ class EvolutionTrainer(Trainer):
     @abstractmethod
     def evolve(self) -> tuple[torch.Tensor, torch.Tensor]:
         """Run one generation. Returns the candidate's genes and the population's scores."""
+
+    def population(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The last generation's genes and scores."""
+        return genes_and_scores(self.search.population)
+
+    def sample(self, count: int) -> tuple[np.ndarray, list[float]]:
+        genes, scores = self.population()
+        ranks = torch.linspace(0, 1, min(count, len(scores))).square() * (len(scores) - 1)  # most from the top
+        ranks = ranks.long().maximum(torch.arange(len(ranks)))
+        chosen = scores.argsort(descending=True, stable=True)[ranks.to(scores.device)]
+        return to_numpy(self.problem.weights(genes[chosen])), scores[chosen].tolist()
 
     def step(self) -> Generation:
         self.problem.steps = 0

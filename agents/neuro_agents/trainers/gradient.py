@@ -14,10 +14,10 @@ from neuro_agents.checked import checked
 from neuro_agents.policies import Policy, policy_from
 from neuro_agents.policies.boards import BoardNetwork
 from neuro_agents.policies.catalogue import Depth, Filters
+from neuro_agents.policies.threads import threads_for
 from neuro_agents.search.tree import ILLEGAL
 from neuro_agents.seeds import derive
 from neuro_agents.task import Task
-from neuro_agents.policies.threads import threads_for
 from neuro_agents.training.job import Generation, Job, Trainer
 from neuro_agents.training.settings import Positive, Rate, Settings
 from neuro_envs import UsageError
@@ -118,7 +118,9 @@ class GradientTrainer(Trainer):
     def _learn(self, lessons: Lessons, symmetry: int) -> torch.Tensor:
         settings = self.settings
         used = ((self.rounds, settings.generations), (self.seconds, settings.time_limit))
-        done = max((amount / limit for amount, limit in (*used, (self.all_steps, settings.step_limit)) if limit), default=0)
+        done = max(
+            (amount / limit for amount, limit in (*used, (self.all_steps, settings.step_limit)) if limit), default=0
+        )
         self.updates += 1
         self.optimiser.param_groups[0]["lr"] = (
             settings.learning_rate * min(self.updates / WARM_UP, 1) * max(1 - done, LAST_RATE)

@@ -33,7 +33,11 @@ def every_position(game: Game) -> Lessons:
             row[game.oracle(readable(record), None).best_moves] = 1
         _, first = np.unique(report.observations, axis=0, return_index=True)
         first = first[report.masks[first].any(1)]
-        found.append(_lessons(report._replace(observations=report.observations[first], masks=report.masks[first]), targets[first]))
+        found.append(
+            _lessons(
+                report._replace(observations=report.observations[first], masks=report.masks[first]), targets[first]
+            )
+        )
         parents, actions = np.nonzero(report.masks[first])
         batch = Batch.of(game, batch.states[first[parents]])
         report = batch.step(actions)

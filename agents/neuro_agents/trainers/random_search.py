@@ -9,7 +9,10 @@ class RandomTrainer(EvolutionTrainer):
     Settings = EvolutionSettings
 
     def evolve(self) -> tuple[torch.Tensor, torch.Tensor]:
-        batch = self.problem.generate_batch(self.settings.population)
-        self.problem.evaluate(batch)
-        genes, scores = genes_and_scores(batch)
+        self._batch = self.problem.generate_batch(self.settings.population)
+        self.problem.evaluate(self._batch)
+        genes, scores = self.population()
         return genes[scores.argmax()], scores
+
+    def population(self) -> tuple[torch.Tensor, torch.Tensor]:
+        return genes_and_scores(self._batch)

@@ -19,9 +19,9 @@ from torch import nn
 from neuro_agents.checked import checked
 from neuro_agents.policies import Policy
 from neuro_agents.policies.catalogue import Hidden
+from neuro_agents.policies.threads import threads_for
 from neuro_agents.seeds import derive
 from neuro_agents.task import Task
-from neuro_agents.policies.threads import threads_for
 from neuro_agents.training.job import Generation, Job, Trainer
 from neuro_agents.training.settings import Count, OneOrMore, Positive, Rate, Settings
 from neuro_agents.training.validation import fitness

@@ -15,7 +15,14 @@ from neuro_agents.policies.catalogue import Depth, Filters
 from neuro_agents.search.budget import Budget
 from neuro_agents.search.gumbel import Search, mover_signs, worth
 from neuro_agents.search.thinking import assessor
-from neuro_agents.trainers.gradient import GradientSettings, GradientTrainer, Lessons, board_policy, board_tasks, shuffled
+from neuro_agents.trainers.gradient import (
+    GradientSettings,
+    GradientTrainer,
+    Lessons,
+    board_policy,
+    board_tasks,
+    shuffled,
+)
 from neuro_agents.trainers.lessons import let_others_move
 from neuro_agents.training.job import Job
 from neuro_agents.training.settings import Positive, Rate
@@ -26,15 +33,16 @@ from neuro_envs.core.two_player import solution
 
 WIDTH = 8
 FORESIGHT = 0.7  # the part of a searched position's value that is the next one's
+REPEATS = 0.2
 MAX_TREE_NUMBERS = 2**28
 
 
 @checked
 class SelfPlaySettings(GradientSettings):
     simulations: Annotated[int, Field(ge=2, le=1024)] = 24
-    effort: Annotated[int, Field(ge=0, le=10**7)] = 8_000  # the solver's, in each position; 0 for no solver
-    opening: Rate = 0.35  # the longest, as a share of the actions, that built-in players play before a game counts
-    straying: Rate = 0.5  # the largest share of a game's later moves that they make
+    effort: Annotated[int, Field(ge=0, le=10**7)] = 5_000  # the solver's, in each position; 0 for no solver
+    searched: Rate = 1  # the share of the games with search. Built-in players take the others into the solver's reach.
+    straying: Rate = 0.5  # the largest share of a game's other moves that they make
     memory: Annotated[int, Field(ge=1, le=64)] = 4  # generations in which a position is learned
     think: Annotated[float, Field(ge=0.01, le=60)] = 0.1  # seconds a move, for the agent that comes of it
     learning_rate: Positive = 2e-3
@@ -71,19 +79,33 @@ class SelfPlayTrainer(GradientTrainer):
     def _play(self, game: Game, count: int, rng: np.random.Generator) -> Lessons:
         settings, batch = self.settings, Batch(game, count)
         report, plies = batch.reset(int(rng.integers(2**62))), []
-        openings, straying = rng.random((2, count)) * [[settings.opening * game.rules.actions], [settings.straying]]
+        straying, searches = settings.straying * rng.random(count), np.arange(count) < settings.searched * count
+        searches, before = searches | (self._prover is None), np.zeros(count)
         while (running := report.masks.any(1)).any():
-            counted, signs = running & (len(plies) >= openings - 1), mover_signs(batch.records())
+            signs = mover_signs(batch.records())
+            # A move that follows the same player's is mostly plain, so few of those are worth a lesson.
+            wanted, before = running & ((signs != before) | (rng.random(count) < REPEATS)), signs
             targets, values, moves = np.zeros(report.masks.shape), np.zeros(count), np.zeros(count, np.int64)
-            solved = self._solve(batch, report.masks, counted, targets, values)
+            solved = self._solve(batch, report.masks, wanted, targets, values)
             moves[solved] = (targets[solved] * rng.random(targets[solved].shape)).argmax(1)
-            if (searched := counted & ~solved).any():
+            if (searched := wanted & searches & ~solved).any():
                 states, masks = batch.states[searched], report.masks[searched]
                 search = Search(game, self._assess, states, settings.simulations, WIDTH, masks)
                 moves[searched], targets[searched], values[searched] = search.run(rng.gumbel(size=masks.shape))
+            counted = solved | searched
             strays = ~counted | (rng.random(count) < straying)
             let_others_move(batch, moves, strays, _players(game, count, rng))
-            plies.append((report.observations.astype(np.float16), report.masks, targets, values, signs, counted, searched & ~strays))
+            plies.append(
+                (
+                    report.observations.astype(np.float16),
+                    report.masks,
+                    targets,
+                    values,
+                    signs,
+                    counted,
+                    searched & ~strays,
+                )
+            )
             report, self.steps = batch.step(moves), self.steps + int(running.sum())
         seen, masks, targets, values, signs, counted, followed = map(np.stack, zip(*plies, strict=True))
         # A searched position looks ahead to the next one's value, as long as the search's own move led there.
@@ -109,6 +131,6 @@ class SelfPlayTrainer(GradientTrainer):
 
 
 def _players(game: Game, count: int, rng: np.random.Generator) -> np.ndarray:
-    """The first is the weakest, and is seldom drawn: a few of its moves decide a game."""
-    weights = np.r_[0.2, np.ones(len(game.players) - 1)]
+    """Mostly the strongest, which come last: a few moves of the weakest decide a game."""
+    weights = 4.0 ** np.arange(len(game.players))
     return rng.choice(list(game.players), count, p=weights / weights.sum())

@@ -12,7 +12,7 @@ import numpy as np
 
 from neuro_agents import tensor_file
 from neuro_agents.checked import checked, parse
-from neuro_agents.files import PathLike, read_json, replacing, write_json
+from neuro_agents.files import PathLike, is_unfinished, read_json, replacing, write_json
 from neuro_agents.storage import MODEL_FILE
 from neuro_agents.training.progress import Progress
 from neuro_envs import UsageError
@@ -28,6 +28,7 @@ class StoredJob:
     env_id: str
     env_kwargs: dict[str, Any]
     env_callables: tuple[str, ...] = ()  # options that could not be stored
+    has_start: bool = False
     algo: str
     seed: int
     device: str
@@ -41,6 +42,11 @@ class RunFolder:
         self.model = self.path / MODEL_FILE
         self._lock = filelock.FileLock(self.path / LOCK_FILE, timeout=0, thread_local=False)
 
+    def models(self) -> Iterator[Path]:
+        """The champion's file, and then those of the runners-up."""
+        yield self.model
+        yield from (self.path / f"top-{place}.safetensors" for place in count(2))
+
     def claim(self) -> None:
         """Keep other processes out until `release`. The system lets go of the lock if this one is killed."""
         self.path.mkdir(parents=True, exist_ok=True)
@@ -48,12 +54,16 @@ class RunFolder:
             self._lock.acquire()
         except filelock.Timeout:
             raise UsageError(f"another run is using {self.path}") from None
+        for item in filter(is_unfinished, self.path.iterdir()):  # left by a kill
+            item.unlink()
 
     def release(self) -> None:
         self._lock.release()
 
     def check_unused(self) -> None:
-        if self.path.exists() and any(item.name != LOCK_FILE for item in self.path.iterdir()):
+        if self.path.exists() and any(
+            item.name != LOCK_FILE and not is_unfinished(item) for item in self.path.iterdir()
+        ):
             raise UsageError(f"{self.path} is not empty: choose another folder, or resume the run in it")
 
     def write_job(self, record: Mapping[str, Any]) -> None:

@@ -36,6 +36,8 @@ class Job:
     command: str  # that repeats it
     policy: Policy | None = None  # the caller's, instead of the one that the settings describe
     start: Agent | None = field(default=None, repr=False)
+    budget: Budget | None = None  # for each move, kept from the start
+    cluster: Any = None  # whose workers score the population
 
     @classmethod
     def plan(
@@ -75,7 +77,8 @@ class Job:
                     flag,
                     f"{name}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}",
                 ]
-        return cls(task, algo, seed, device, checked, shlex.join(words), start.policy if start else policy, start)
+        policy, budget = (start.policy, start.budget) if start else (policy, None)
+        return cls(task, algo, seed, device, checked, shlex.join(words), policy, start, budget)
 
     def choose_policy(self) -> Policy:
         settings = self.settings
@@ -93,6 +96,7 @@ class Job:
             "env_id": self.task.env_id,
             "env_kwargs": plain(self.task.env_kwargs),
             "env_callables": [name for name, value in self.task.env_kwargs.items() if callable(value)],
+            "has_start": self.start is not None,
             "algo": self.algo,
             "seed": self.seed,
             "device": self.device,
@@ -116,12 +120,10 @@ class Trainer(ABC):
 
     Settings: ClassVar[type[Settings]]
     prefers_cpu: ClassVar[bool] = False  # its steps are too small for a GPU to pay
+    shares_out: ClassVar[bool] = False  # it can use workers
     improves_steadily: ClassVar[bool] = False  # so its latest network is the champion, whatever validation says
     policy: Policy
     budget: Budget | None = None  # for each move of the agent that it gives
-
-    @abstractmethod
-    def __init__(self, job: Job) -> None: ...
 
     @abstractmethod
     def step(self) -> Generation: ...
@@ -133,11 +135,15 @@ class Trainer(ABC):
     @abstractmethod
     def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
 
+    def sample(self, count: int) -> tuple[np.ndarray, list[float]] | None:
+        """Up to `count` networks of the last generation, from its best to its worst, with their fitness."""
+        return None
+
     def findings(self) -> dict[str, float]:
         """Rates that the algorithm has measured for itself, by what they are. They go into the model's `about`."""
         return {}
 
 
-def trainer_class(algo: str) -> type[Trainer]:
+def trainer_class(algo: str) -> Any:
     file, name = ALGORITHMS[one_of("algo", algo, ALGORITHMS)][0].split(":")
     return getattr(importlib.import_module(f"neuro_agents.trainers.{file}"), name)

@@ -26,13 +26,17 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         figure.savefig(temporary)
 
 
-def plot_run(history: Sequence[Progress], title: str, path: PathLike) -> None:
+def plot_run(
+    history: Sequence[Progress], title: str, path: PathLike, names: tuple[str, str] = ("success", "return")
+) -> None:
+    """`names` are those of the two validation figures."""
+
     def column(name: str) -> np.ndarray:
         return np.array([getattr(record, name) for record in history], float)
 
     figure, (training, validation) = new_figure(2, title)
     marker = "o" if len(history) < 30 else None
-    for name in ("best", "mean"):
+    for name in (name for name in ("best", "mean") if not np.isnan(column(name)).all() or name == "mean"):
         training.plot(column("generation"), column(name), label=name, marker=marker, markersize=4)
     training.set(xlabel="generation", ylabel="fitness in training")
     training.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -40,8 +44,11 @@ def plot_run(history: Sequence[Progress], title: str, path: PathLike) -> None:
     figure_shown = "success" if history[-1].validation_success is not None else "return"
     values = column(f"validation_{figure_shown}")
     validation.step(column("seconds"), values, where="post", color="C2", marker=marker, markersize=4)
-    validation.set(xlabel="seconds", ylabel=f"champion's {figure_shown} in validation", xlim=(0, None))
+    validation.set(
+        xlabel="seconds", ylabel=f"champion's {names[figure_shown == 'return']} in validation", xlim=(0, None)
+    )
     if figure_shown == "success":
-        validation.set_ylim(-0.03, 1.03)
+        if names[0] == "success":
+            validation.set_ylim(-0.03, 1.03)
         validation.yaxis.set_major_formatter(PercentFormatter(1))
     save_figure(figure, path)

@@ -11,23 +11,30 @@ from neuro_envs.core.network import Activation
 Rate = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1, le=10**7)]
+Keep = Annotated[int, Field(ge=1, le=100)]
 OneOrMore = BeforeValidator(lambda value: (value,) if isinstance(value, int | str) else value)
 
 LIMITS = ("generations", "time_limit", "step_limit")
 
 
 @checked
-class Settings:
-    # A run stops at the first limit that it meets, or when validation meets every goal that is set.
+class LoopSettings:
+    # A run stops at the first limit that it meets.
     generations: Annotated[int, Field(ge=1)] | None = None
     time_limit: Positive | None = 300
     step_limit: Annotated[int, Field(ge=1)] | None = None
+    validate_every: Count = 1
+    keep: Keep = 1  # of the networks that do best in validation
+
+
+@checked
+class Settings(LoopSettings):
+    # It also stops when validation meets every goal that is set.
     goal_success: Rate | None = None
     goal_return: float | None = None
     goal_losses: Rate | None = None  # the largest share of episodes with a negative return
 
     validation_episodes: Count = 100
-    validate_every: Count = 1
     loss_cost: Positive = 1  # multiplies negative returns, in training and in validation
     opponents: Annotated[tuple[str, ...], OneOrMore] = ()  # train against these, in equal shares
 

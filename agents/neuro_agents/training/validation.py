@@ -1,5 +1,6 @@
 """Choosing the champion, on episodes that neither training nor the final test uses."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,26 +31,40 @@ def fitness(returns: Array, loss_cost: float) -> Array:
     return returns + (loss_cost - 1) * returns.clip(max=0)
 
 
-class Validation:
+class Ranking(ABC):
+    """The best `keep` of the networks that have been put forward, the champion first."""
+
+    def __init__(self, keep: int) -> None:
+        self.leaders: tuple[Champion, ...] = ()
+        self._keep, self._last = keep, np.empty(0)
+
+    @abstractmethod
+    def judge(self, weights: np.ndarray) -> Champion | None:
+        """None if it is plain that they are not among the best."""
+
+    def challenge(self, weights: np.ndarray, unopposed: bool = False) -> None:
+        if any(np.array_equal(weights, known) for known in (self._last, *(leader.weights for leader in self.leaders))):
+            return
+        self._last, earlier = weights, self.leaders
+        self.leaders = () if unopposed else earlier
+        if challenger := self.judge(weights):
+            ranked = (challenger, *earlier) if unopposed else sorted((*earlier, challenger), key=_rank, reverse=True)
+            self.leaders = tuple(ranked[: self._keep])
+
+    @property
+    def bar(self) -> float:
+        """The fitness that a newcomer must beat."""
+        return self.leaders[-1].fitness if len(self.leaders) == self._keep else -np.inf
+
+
+class Validation(Ranking):
     def __init__(self, job: Job, policy: Policy) -> None:
+        super().__init__(job.settings.keep)
         self._settings, self._seed = job.settings, derive(job.seed, "validation")
         self._playground = Playground(job.task, policy, job.device)
         self._playground.warm_up()
-        self._last = np.empty(0)
-        self.champion: Champion | None = None
 
-    def challenge(self, weights: np.ndarray, unopposed: bool = False) -> Champion:
-        """Let these weights try to beat the champion. Returns the winner."""
-        if not np.array_equal(weights, self._last):
-            self.champion = None if unopposed else self.champion
-            self._last = weights
-            challenger = self._play(weights)
-            if challenger and (not self.champion or _rank(challenger) > _rank(self.champion)):
-                self.champion = challenger
-        assert self.champion is not None
-        return self.champion
-
-    def _play(self, weights: np.ndarray) -> Champion | None:
+    def judge(self, weights: np.ndarray) -> Champion | None:
         settings, total = self._settings, self._settings.validation_episodes
         returns, successes = np.empty(0), np.empty(0)
         for stop in (total // part for part in STAGES if part == 1 or total // part >= FEWEST_IN_STAGE):
@@ -59,7 +74,7 @@ class Validation:
             if not np.isfinite(returns).all():
                 raise UsageError("a return is NaN or infinite: check the environment's rewards")
             values = fitness(returns, settings.loss_cost)
-            outclassed = self.champion is not None and _at_best(values) < self.champion.fitness
+            outclassed = _at_best(values) < self.bar
             if stop < total and outclassed and not self._meets_goals(_at_best(returns), _at_best(successes), returns):
                 return None
         success = float(successes.mean()) if self._playground.tells_success else None

@@ -1,0 +1,145 @@
+"""Workers on Ray, through EvoTorch's actors. Nothing here runs unless a caller asks for workers."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+import torch
+from evotorch import Problem
+
+from neuro_envs import UsageError
+from neuro_envs.errors import whole
+
+MAX_WORKERS = 1024
+RETRIES = 3  # of a call whose worker died
+LOOK_SECONDS = 2
+
+
+class Post(Problem):
+    """What EvoTorch copies to each actor. It has no objective of its own, and runs what it is sent."""
+
+    def __init__(self, workers: int, config: dict[str, Any], build: Callable[[], Any]) -> None:
+        # EvoTorch takes one actor to mean none, so that asks for two, and the second is let go.
+        super().__init__(
+            "max", solution_length=1, initial_bounds=(0, 1), num_actors=max(workers, 2), actor_config=config
+        )
+        self._build, self._built = build, None
+
+    def serve(self, function: Callable[..., Any], *args: Any) -> Any:
+        """A worker that Ray has restarted builds its equipment again."""
+        if self._built is None:
+            self._built = (self._build(),)
+        try:
+            return function(self._built[0], *args)
+        except UsageError as error:
+            return error  # as it is, without Ray's wrapping
+
+
+class Cluster:
+    """Each worker has one core, or with a CUDA `device` one GPU."""
+
+    def __init__(self, workers: int | None, device: str) -> None:
+        self._resource = "CPU" if device == "cpu" else "GPU"
+        self.device = device.partition(":")[0]
+        self.workers = workers or max(1, self._capacity())
+        self._posts: list[Post] = []
+        self._check_capacity()
+
+    def _capacity(self) -> int:
+        return int(ray.cluster_resources().get(self._resource, 0))
+
+    def _check_capacity(self) -> None:
+        if (capacity := self._capacity()) < self.workers:
+            raise UsageError(f"{self.workers} worker(s) need a {self._resource} each, and the cluster has {capacity}")
+
+    def hire(
+        self, build: Callable[[], Any]
+    ) -> Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], Iterator[Any]]:
+        """Start the workers. Returns `map(function, calls)`, which yields each `function(built, *call)` in order."""
+        config = {
+            "num_cpus": int(self._resource == "CPU"),
+            "num_gpus": int(self._resource == "GPU"),
+            "max_restarts": -1,
+            "max_task_retries": RETRIES,
+            "runtime_env": {"env_vars": {"NUMBA_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}},
+        }
+        self._posts.append(post := Post(self.workers, config, build))
+        post.all_remote_problems()
+        for spare in post.actors[self.workers :]:
+            ray.kill(spare)
+        return lambda function, calls: self._map(post.actors[: self.workers], function, calls)
+
+    def _map(self, actors: list[Any], function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
+        idle, busy, results, waiting = actors[::-1], {}, {}, list(enumerate(calls))[::-1]
+        for wanted in range(len(calls)):
+            while wanted not in results:
+                while idle and waiting:
+                    actor, (number, call) = idle.pop(), waiting.pop()
+                    busy[actor.call.remote("serve", [function, *call], {})] = number, actor
+                ready, _ = ray.wait(list(busy), timeout=LOOK_SECONDS)
+                if not ready:
+                    self._check_capacity()  # a worker whose machine has gone would wait for it for ever
+                for answer in ready:
+                    number, actor = busy.pop(answer)
+                    results[number] = _result(answer)
+                    idle.append(actor)
+            yield results.pop(wanted)
+
+    def dismiss(self) -> None:
+        for post in self._posts:
+            for actor in post.actors or ():
+                ray.kill(actor)
+
+
+def _result(answer: Any) -> Any:
+    try:
+        result = ray.get(answer)
+    except ray.exceptions.RayActorError as error:
+        raise UsageError(f"a worker died {RETRIES + 1} times over, or cannot start: {error}") from error
+    if isinstance(result, UsageError):
+        raise result
+    return result
+
+
+@contextmanager
+def connected(workers: int | None, address: str | None, device: str) -> Iterator[Cluster]:
+    """The cluster at `address`, or the one that the caller has joined, or else a new one on this machine alone."""
+    if workers is not None:
+        whole("workers", workers, 1, MAX_WORKERS)
+    joins = not ray.is_initialized()
+    if joins:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+        if address:
+            _check_reachable(address)
+            try:
+                ray.init(address, **quiet)
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                raise UsageError(f"cannot join the Ray cluster at {address}: {error}") from error
+        else:
+            if workers and workers > 4 * (os.cpu_count() or 1):
+                raise UsageError(f"{workers} workers are too many for this machine's {os.cpu_count()} cores")
+            sizes: dict[str, Any] = {"num_cpus": workers, "num_gpus": torch.cuda.device_count()}
+            ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **sizes, **quiet)
+    cluster = None
+    try:
+        yield (cluster := Cluster(workers, device))
+    finally:
+        if cluster:
+            cluster.dismiss()
+        if joins:
+            ray.shutdown()
+
+
+def _check_reachable(address: str) -> None:
+    """Ray would keep trying for minutes."""
+    if address != "auto":
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except (OSError, ValueError, OverflowError) as error:
+            raise UsageError(f"no Ray cluster answers at {address}, which must be HOST:PORT or auto: {error}") from None

@@ -1,0 +1,76 @@
+"""The process that trains, so that the server's own stays free to answer."""
+
+import os
+import signal
+from contextlib import suppress
+from math import inf
+from multiprocessing.connection import Connection
+from time import perf_counter
+from typing import Any
+
+from neuro_envs import UsageError
+
+SHOWN = 9  # networks of each generation
+REPORT_SECONDS = 0.05
+
+
+class StopError(Exception):
+    pass
+
+
+def work(line: Connection) -> None:
+    """Takes ("start", order), ("allow", the last generation to run) and ("stop", None), until the line closes."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's, which then closes the line
+    if hasattr(os, "nice"):
+        os.nice(5)
+    import neuro_agents.trainers.ga  # noqa: F401 (it takes seconds, which pass while the user chooses)
+
+    with suppress(EOFError, ConnectionError):
+        while True:
+            command, order = line.recv()
+            if command == "start":
+                try:
+                    line.send(("ended", _train(line, **order)))
+                except StopError:
+                    line.send(("ended", "stop"))
+                except (UsageError, MemoryError, OSError) as error:
+                    line.send(("failed", str(error) or type(error).__name__))
+
+
+def _train(
+    line: Connection, task: Any, algo: str, seed: int, options: Any, settings: Any, start: Any, out: Any, allowed: float
+) -> str:
+    from neuro_agents.storage import load
+    from neuro_agents.training.api import run_to_end
+    from neuro_agents.training.folder import RunFolder
+    from neuro_agents.training.job import Job
+    from neuro_agents.training.loop import Training
+
+    env = task.env_id  # a task, as that brings along the registration of a user's game
+    job = Job.plan(env, algo, seed, "auto", options, settings, start=start and load(start, env=env))
+    training, reported = Training(job, RunFolder(out)), -inf
+    news: list[Any] = []
+    line.send(("begun", (job.task.env_kwargs, training.trainer.policy.describe(), job.record()["settings"])))
+
+    def report() -> None:
+        nonlocal reported
+        line.send(("generations", news))
+        news.clear()
+        reported = perf_counter()
+
+    def after(record: Any) -> None:
+        nonlocal allowed
+        news.append((record, training.trainer.sample(SHOWN) or (training.latest[None], [record.mean])))
+        if training.stop_reason or perf_counter() > reported + REPORT_SECONDS:
+            report()
+        while line.poll() or (record.generation >= allowed and not training.stop_reason):
+            if not line.poll():
+                training.save()
+                report()
+                line.send(("waiting", None))
+            command, allowed = line.recv()
+            if command == "stop":
+                report()
+                raise StopError
+
+    return run_to_end(training, after).stopped_by

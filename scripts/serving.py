@@ -1,0 +1,35 @@
+"""A dashboard and a browser, for tests, benchmarks and pictures."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@contextmanager
+def served(runs: Path) -> Iterator[str]:
+    """Yields the address."""
+    command = [sys.executable, "-m", "neuro_agents", "serve", "--port", "0", "--runs", str(runs)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout is not None
+            yield server.stdout.readline().split()[1]
+        finally:
+            server.send_signal(signal.SIGTERM)
+
+
+@contextmanager
+def browser_page(**options: Any) -> Iterator[Any]:
+    quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=CHROMIUM, args=quiet) as browser:
+        page = browser.new_page(**options)
+        page.set_default_timeout(120_000)  # a first use compiles
+        yield page

@@ -1,0 +1,170 @@
+import copy
+import json
+
+import numpy as np
+import pytest
+import torch
+from evotorch import Problem
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+import neuro_agents as na
+from neuro_agents.policies.modules import ModulePolicy
+from neuro_agents.trainers.swarm import ParticleSwarm, SwarmSettings
+from neuro_agents.tuning import scoring
+from neuro_agents.tuning.objective import Objective
+from neuro_envs import UsageError
+
+QUICK = {"population": 16, "generations": 8, "device": "cpu"}
+
+
+def examples(count, seed):
+    x = torch.randn(count, 4, generator=torch.Generator().manual_seed(seed))
+    return x, x[:, :3].argmax(1)
+
+
+TRAIN, VALIDATION, TEST = (examples(200, seed) for seed in range(3))
+
+
+@pytest.fixture
+def module():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Dropout(0.5), nn.Linear(6, 3))
+    network(TRAIN[0])  # moves the batch norm's statistics
+    return network
+
+
+def changed(one, other):
+    return {name for name, tensor in one.state_dict().items() if not torch.equal(tensor, other.state_dict()[name])}
+
+
+def f1(outputs, targets):
+    said, was = outputs.argmax(1) == 0, targets == 0
+    return 2 * (said & was).sum() / (said.sum() + was.sum())
+
+
+def test_the_swarm_is_an_evotorch_algorithm_that_finds_a_peak():
+    problem = Problem("max", lambda x: -(x - 3).square().sum(), solution_length=4, initial_bounds=(-5, 5), seed=0)
+    search = ParticleSwarm(problem, 40, SwarmSettings())
+    search.run(50)
+    assert torch.allclose(search.status["centre"], torch.full((4,), 3.0), atol=0.01)
+
+
+def test_a_module_improves_as_plain_torch_measures_it_and_the_callers_is_unchanged(module):
+    before = copy.deepcopy(module)
+    run = na.fine_tune(module, TRAIN, VALIDATION, TEST, **QUICK)
+    assert not changed(module, before)
+    assert module.training
+    assert changed(run.module, module) == {name for name, _ in module.named_parameters()}
+    for scores, network in ((run.before, before), (run.after, run.module)):
+        outputs = network.eval()(TEST[0])
+        assert scores["test"].fitness == pytest.approx(-nn.functional.cross_entropy(outputs, TEST[1]).item(), 1e-5)
+        assert scores["test"].accuracy == pytest.approx((outputs.argmax(1) == TEST[1]).float().mean().item())
+    assert run.after["test"].fitness > run.before["test"].fitness + 0.05
+    losses = [nn.functional.cross_entropy(top.eval()(VALIDATION[0]), VALIDATION[1]).item() for top in run.top]
+    assert len(set(losses)) == 3
+    assert losses == sorted(losses)
+
+
+def test_misleading_training_data_leaves_the_start_and_the_test_data_has_no_say(module):
+    good = na.fine_tune(module, TRAIN, VALIDATION, **QUICK).module
+    run = na.fine_tune(good, (TRAIN[0], (TRAIN[1] + 1) % 3), VALIDATION, (TEST[0], (TEST[1] + 1) % 3), **QUICK)
+    assert not changed(run.module, good)
+    assert run.after == run.before
+
+
+@pytest.mark.parametrize("fitness", ["accuracy", f1, {"cross-entropy": 0.5, "accuracy": 2, f1: 1}])
+def test_scores_do_not_depend_on_how_the_work_is_cut_up(module, fitness, monkeypatch):
+    policy, terms = ModulePolicy(module), fitness if isinstance(fitness, dict) else {fitness: 1}
+    swarm = policy.origin() + np.random.default_rng(0).normal(0, 0.3, (7, policy.size)).astype(np.float32)
+    plain = {"accuracy": lambda y, t: (y.argmax(1) == t).float().mean(), f1: f1}
+    plain["cross-entropy"] = lambda y, t: -nn.functional.cross_entropy(y, t)
+    outputs = [policy.module(weights)(TRAIN[0]).detach() for weights in swarm]
+    expected = [float(sum(weight * plain[term](y, TRAIN[1]) for term, weight in terms.items())) for y in outputs]
+    monkeypatch.setattr(scoring, "PASS_PARTICLES", {"cpu": 3})
+    monkeypatch.setattr(scoring, "PASS_NUMBERS", {"cpu": 500})
+    monkeypatch.setattr(scoring, "KEPT_NUMBERS", 2500)
+    for source in (TRAIN, DataLoader(TensorDataset(*TRAIN), 64, shuffle=True)):
+        data = scoring.Data(source, "train", "cpu")
+        scores = scoring.Scorer(policy, Objective(fitness), data, "cpu")(torch.tensor(swarm), data)
+        assert scores.fitness.tolist() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("tuned", [None, ["4.weight"], ["0.bias", "5.bias"]])
+@pytest.mark.parametrize("shared", [True, False])
+def test_convolutions_side_by_side_give_what_each_network_gives_alone(shared, tuned, device):
+    torch.manual_seed(0)
+    first = (nn.Conv2d(2, 4, 3, padding="same"), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
+    network = nn.Sequential(*first, nn.Conv2d(4, 6, 2, 2, bias=False), nn.Conv2d(6, 6, 1, groups=2), nn.Flatten())
+    policy = ModulePolicy(network, tuned=tuned)
+    swarm, images = torch.randn(3, policy.size), torch.randn(3, 5, 2, 9, 8)
+    alone = torch.stack([policy.module(w.numpy())(images[0 if shared else k]) for k, w in enumerate(swarm)])
+    together = policy.batched(device)(swarm.to(device), (images[0] if shared else images).to(device), shared)
+    assert torch.allclose(together.cpu(), alone, atol=1e-4 if device == "cpu" else 0.1)
+
+
+def test_only_the_named_layers_change_and_the_type_is_kept(module):
+    run = na.fine_tune(module.double(), TRAIN, layers=["4", "0.bias"], **QUICK)
+    assert changed(run.module, module) == {"4.weight", "4.bias", "0.bias"}
+    assert run.module[0].weight.dtype == torch.float64
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_resumed_run_ends_as_an_unbroken_one_and_its_models_load(module, tmp_path, device):
+    common = QUICK | {"device": device}
+    whole = na.fine_tune(module, TRAIN, VALIDATION, **common)
+    na.fine_tune(module, TRAIN, VALIDATION, out=tmp_path, **common | {"generations": 3})
+    with pytest.raises(UsageError, match="not empty"):
+        na.fine_tune(module, TRAIN, VALIDATION, out=tmp_path, **common)
+    with pytest.raises(UsageError, match="other weights_and_data"):
+        na.fine_tune(module, TEST, VALIDATION, out=tmp_path, resume=True, **common)
+    na.fine_tune(module, TRAIN, VALIDATION, out=tmp_path, resume=True, **common)
+    for name, top in zip(("model", "top-2", "top-3"), whole.top, strict=True):
+        assert not changed(na.load(tmp_path / f"{name}.safetensors", module=module), top)
+    assert (tmp_path / "progress.png").exists()
+    with pytest.raises(UsageError, match="module="):
+        na.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"train": None}, "train must be"),
+        ({"train": iter([TRAIN])}, "train must be"),
+        ({"train": DataLoader(TensorDataset(*TRAIN), 9)}, "give validation data"),
+        ({"train": (TRAIN[0], TRAIN[1][:5])}, "as many targets"),
+        ({"train": (TRAIN[0][:, :2], TRAIN[1])}, "cannot take inputs"),
+        ({"train": (TRAIN[0], TRAIN[1] + 1)}, "neither classes"),
+        ({"train": (TRAIN[0], TRAIN[0][:, :3])}, "squared-error"),
+        ({"train": (TRAIN[0] * torch.nan, TRAIN[1])}, "NaN"),
+        ({"train": (TRAIN[0] * torch.nan, TRAIN[1]), "fitness": "accuracy"}, "NaN"),
+        ({"fitness": lambda outputs, targets: torch.nan}, "NaN"),
+        ({"fitness": lambda outputs, targets: outputs}, "one number"),
+        ({"fitness": "luck"}, "fitness must be one of"),
+        ({"layers": "9"}, "no layer '9'"),
+        ({"population": 10**9}, "population"),
+    ],
+)
+def test_a_mistake_names_its_cause(module, arguments, cause):
+    with pytest.raises(UsageError, match=cause):
+        na.fine_tune(module, **QUICK | {"train": TRAIN} | arguments)
+
+
+def test_an_agent_passes_more_unseen_courses_afterwards():
+    agent = na.load("jump-runner-4")
+    noise = np.random.default_rng(0).normal(0, 0.04, agent.policy.size)
+    spoiled = na.Agent(agent.task, agent.policy, agent.weights * (1 + 2 * noise))
+    run = na.fine_tune(spoiled, generations=10, validation_episodes=200, device="cpu")
+    before, after = (na.evaluate(each, 500).success_rate for each in (spoiled, run.agent))
+    assert before + 0.1 < after
+    assert len(run.top) == 3
+
+
+def test_the_command_tunes_named_layers_and_resumes_exactly(run):
+    line = "finetune jump-runner-3 --env jump-runner-4 --layers 2 --population 8 --set validation_episodes=64 --json"
+    whole = json.loads(run(f"{line} --generations 4")[1])
+    run(f"{line} --generations 2 --out parts")
+    assert json.loads(run(f"{line} --generations 4 --out parts --resume")[1])["test"] == whole["test"]
+    start, tuned = (agent.policy.split(agent.weights) for agent in map(na.load, ("jump-runner-3", "parts")))
+    assert [name for name in start if (start[name] != tuned[name]).any()] == ["2.weight", "2.bias"]
