@@ -4,12 +4,14 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import ray
 import torch
 from evotorch import Problem
+from ray._private import ray_constants
 
 from neuro_envs import UsageError
 from neuro_envs.errors import whole
@@ -117,14 +119,16 @@ def connected(workers: int | None, address: str | None, device: str) -> Iterator
         if address:
             _check_reachable(address)
             try:
-                ray.init(address, **quiet)
+                with _on_loopback() if address.startswith(("127.", "localhost:")) else nullcontext():
+                    ray.init(address, **quiet)
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise UsageError(f"cannot join the Ray cluster at {address}: {error}") from error
         else:
             if workers and workers > 4 * (os.cpu_count() or 1):
                 raise UsageError(f"{workers} workers are too many for this machine's {os.cpu_count()} cores")
             sizes: dict[str, Any] = {"num_cpus": workers, "num_gpus": torch.cuda.device_count()}
-            ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **sizes, **quiet)
+            with _on_loopback():
+                ray.init("local", include_dashboard=False, **sizes, **quiet)
     cluster = None
     try:
         yield (cluster := Cluster(workers, device))
@@ -133,6 +137,19 @@ def connected(workers: int | None, address: str | None, device: str) -> Iterator
             cluster.dismiss()
         if joins:
             ray.shutdown()
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Ray would swap 127.0.0.1 for the machine's outer address, where anyone could have it run code.
+
+    This switch stops that. Ray reads it on import, and so do the processes that it starts.
+    """
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        yield
 
 
 def _check_reachable(address: str) -> None:

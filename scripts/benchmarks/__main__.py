@@ -25,6 +25,17 @@ GROUPS = {
     "tic-tac-toe": ("learning:tic_tac_toe", "Evolving tic-tac-toe with default settings"),
     "boxes": ("learning:boxes", "Evolving dots-and-boxes with default settings"),
     "solver": ("boards:solving", "The dots-and-boxes solver"),
+    "imitation": ("players:imitation", "Imitation in dots-and-boxes"),
+    "player": ("players:strength", "The dots-and-boxes player"),
+    "ratings": ("players:ratings", "Elo ratings on 5x5, from 100 games a pair"),
+    "swarm": ("tuning:speed", "The particle swarm"),
+    "mnist": ("tuning:gains", "The particle swarm on MNIST"),
+    "dashboard": ("dashboard:rows", "The dashboard"),
+    "ray": ("scaling_out:ray", "Workers on Ray"),
+    "cart-pole": ("scaling_out:cart_pole", "The general path"),
+    "interfaces": ("width:interfaces", "Every interface, small and large"),
+    "trainers": ("width:trainers", "Every trainer and command"),
+    "tenfold": ("width:tenfold", "Ten times the size"),
     "footprint": ("footprint:rows", "Start-up and memory"),
 }
 

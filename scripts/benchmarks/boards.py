@@ -10,7 +10,8 @@ import numpy as np
 
 import neuro_envs
 from neuro_envs.core.backend import backend_for, to_numpy
-from scripts.benchmarks.measure import Row, Work, finish, race
+from neuro_envs.dots_and_boxes.solver import EFFORT
+from scripts.benchmarks.measure import Row, Work, bytes_of, duration, finish, race
 
 TIC_TAC_TOE, BOXES = neuro_envs.resolve("tic-tac-toe"), neuro_envs.resolve("dots-and-boxes")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with torch
@@ -160,9 +161,19 @@ def solving(device: str) -> Iterator[Row]:
     if device != "cpu":
         return
     neuro_envs.dots_and_boxes.solve([], 1, 1)  # compiles
-    for rows, cols in ((3, 3), (3, 4)):
-        began = perf_counter()
-        margin = neuro_envs.dots_and_boxes.solve([], rows, cols).value
-        yield Row(
-            f"The empty {rows}x{cols} board: margin {margin}, and all best moves", f"{perf_counter() - began:.2g} s"
-        )
+    yield _solved(3, 3, EFFORT)
+    yield _solved(3, 4, EFFORT, (10, 2))
+    yield _solved(4, 4, 10**9)
+
+
+def _solved(rows: int, cols: int, effort: int, limits: tuple[float, float] | None = None) -> Row:
+    began, found = perf_counter(), []
+    gigabytes = bytes_of(lambda: found.append(neuro_envs.dots_and_boxes.solve([], rows, cols, effort))) / 1e9
+    seconds, what = (
+        perf_counter() - began,
+        f"The empty {rows}x{cols} board: margin {found[0].value}, and all best moves",
+    )
+    ours = f"{duration(seconds)}, {gigabytes:.2g} GB"
+    if not limits:
+        return Row(what, ours)
+    return Row(what, ours, target="{} s, {} GB".format(*limits), met=seconds <= limits[0] and gigabytes <= limits[1])

@@ -1,8 +1,14 @@
 """How a benchmark is timed and reported."""
 
+import ctypes
+import gc
+import mmap
+import os
 import statistics
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -61,3 +67,42 @@ def finish(device: str) -> None:
         import torch
 
         torch.cuda.synchronize()
+
+
+def seconds_of(work: Callable[[], Any], least: float = 0.1) -> float:
+    """The median time of a call, after one to warm up."""
+    work()
+    times: list[float] = []
+    while sum(times) < least or (len(times) < 3 and sum(times) < 2):
+        began = perf_counter()
+        work()
+        times.append(perf_counter() - began)
+    return statistics.median(times)
+
+
+def bytes_of(work: Callable[[], Any]) -> int:
+    """The most resident memory that a call adds, sampled every millisecond. For Linux."""
+
+    def resident() -> int:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    before = peak = resident()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        while not wait([running], 0.001).done:
+            peak = max(peak, resident())
+        running.result()
+    return max(peak, resident()) - before
+
+
+def duration(seconds: float) -> str:
+    scale, unit = next(step for step in ((1, "s"), (1e-3, "ms"), (1e-6, "us")) if seconds >= step[0] or step[1] == "us")
+    return f"{seconds / scale:.3g} {unit}"
+
+
+def reference_data(name: str) -> Path | None:
+    """A file of other people's, from the folder that NEURO_ENVS_REFERENCE_DATA names."""
+    path = Path(os.environ.get("NEURO_ENVS_REFERENCE_DATA", "runs"), name)
+    return path if path.exists() else None

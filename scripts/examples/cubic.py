@@ -17,7 +17,7 @@ STEPS, FRAMES = 500, 24
 
 def main(seed: int = 0, out: Out = Path("runs/cubic.gif")) -> None:
     torch.manual_seed(seed)
-    x = (2 * torch.rand(200) - 1).sort().values
+    x = torch.linspace(-1, 1, 200)
     powers = torch.vander(x, 4)
     y = powers @ TRUE + 0.04 * torch.randn(200)
     low, span = y.min(), y.max() - y.min()

@@ -25,6 +25,7 @@ FILES = {  # and how the SHA-256 of each one's content begins
     "t10k-images-idx3-ubyte.gz": "0fa7898d509279e482958e8ce81c8e77",
     "t10k-labels-idx1-ubyte.gz": "ff7bcfd416de33731a308c3f266cc351",
 }
+IMAGES, GENERATIONS = 5_000, 30
 VALIDATION = 10_000  # the last training images, which neither Adam nor the swarm learns from
 
 
@@ -70,8 +71,8 @@ def trained_by_adam(train: Pair, seed: int) -> nn.Module:
 
 def main(
     data: Annotated[Path, typer.Option(help="The folder with MNIST's four files, or for them.")] = Path("runs/mnist"),
-    images: Annotated[int, typer.Option(min=1, help="Training images that the swarm is scored on.")] = 10_000,
-    generations: int = 10,
+    images: Annotated[int, typer.Option(min=1, help="Training images that the swarm is scored on.")] = IMAGES,
+    generations: int = GENERATIONS,
     seed: int = 0,
     device: str = "auto",
     out: Annotated[Path | None, typer.Option(help="A folder for the best networks and the plot.")] = None,

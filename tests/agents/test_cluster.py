@@ -23,6 +23,8 @@ SETTINGS = {"generations": 6, "population": 31, "validation_episodes": 100}
 @pytest.fixture
 def two_nodes(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps every process on 127.0.0.1
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or other tests would starve the workers
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 2**27}
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     cluster.add_node(**node)

@@ -122,5 +122,5 @@ def test_ratings_follow_the_elo_formula_and_their_intervals_narrow():
 def test_the_tournament_command_ranks_opponents_and_models(run):
     result = json.loads(run("tournament tic-tac-toe random medium perfect tic-tac-toe --games 200 --json")[1])
     assert [rating["player"] for rating in result["ratings"]][2:] == ["medium", "random"]
-    assert all(match["wins"] == 0 for match in result["matches"] if match["player"] != "perfect")
+    assert all(match["wins"] == 0 for match in result["matches"] if match["opponent"] not in ("medium", "random"))
     assert "two-player" in run("tournament jump-runner-1 a b")[2]

@@ -36,7 +36,7 @@ def until(client, condition):
     ("board", "strategy", "after"),
     [
         ("XXOOXIIOI", "neuralNetwork", "XXOOXIIOX"),
-        ("XXIOIIIII", "neuralNetwork", "XXOOIIIII"),
+        ("XXIIOIIII", "neuralNetwork", "XXOIOIIII"),
         ("XXOOXIIOI", "default", "XXOOXXIOI"),
         ("XXOOXIIOI", "magic", None),
         ("XXX", "default", None),

@@ -17,7 +17,8 @@ from support import FLAT, VARIANTS, make_vec, mostly_legal_actions, network_for,
 # Options that are only fields of the state share their kernels.
 DISTINCT = list(
     {neuro_envs.make_game(env_id, **options).rules: (env_id, options) for env_id, options in VARIANTS}.values()
-) + [(neuro_envs.resolve(f"{catch.__name__}:catch"), {})]
+)
+DISTINCT.append((neuro_envs.resolve(f"{catch.__name__}:catch"), {}))
 
 
 @pytest.fixture

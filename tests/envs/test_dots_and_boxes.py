@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from neuro_envs import OutOfReachError, UsageError, make_game
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.two_player import Solution, solution
-from neuro_envs.dots_and_boxes import features, solve
-from neuro_envs.dots_and_boxes.chains import CHAIN, LOOP, OPEN_CHAIN, OPEN_LOOP, survey
+from neuro_envs.dots_and_boxes import chains, features, solve
 from neuro_envs.dots_and_boxes.solver import Solver, position, value_table
 from support import assert_same, make, make_vec
 
@@ -221,7 +220,10 @@ def test_one_solver_agrees_with_exhaustive_search_on_the_chains_and_loops_of_lar
     game, rng, solver, kinds = Plain(rows, cols), np.random.default_rng(2), Solver(bits=8), set()
     for _ in range(25):
         game.margins.cache_clear()
-        free, patch = set(), rng.permutation(len(game.boxes))[:1].tolist()
+        corner = rng.integers(rows - 1) * cols + rng.integers(cols - 1)
+        square = [game.boxes[corner + k] for k in (0, 1, cols + 1, cols)]
+        free = {min(square[k] & square[k - 1]) for k in range(4) if rng.random() < 0.8}
+        patch = [corner]
         while len(free) < 12:  # a connected patch of boxes, with a loop or a loose end here and there
             box = game.boxes[rng.choice(patch)]
             free.add(int(rng.choice(sorted(box))))
@@ -235,9 +237,9 @@ def test_one_solver_agrees_with_exhaustive_search_on_the_chains_and_loops_of_lar
             solver.consider(s, 10**6)
             value = max(margins.values())
             assert solution(solver, sorted(kept)) == Solution(value, sorted(e for e in kept if margins[e] == value))
-            survey(s)
+            chains.survey(s)
             kinds |= set(s.kind[:-1])
-    assert kinds >= {CHAIN, LOOP, OPEN_CHAIN, OPEN_LOOP}
+    assert kinds >= {chains.CHAIN, chains.LOOP, chains.OPEN_CHAIN, chains.OPEN_LOOP}
 
 
 def test_an_endgame_of_hundreds_of_edges_has_the_value_that_theory_gives():

@@ -1,9 +1,13 @@
 """Fully convolutional networks, which play a board of any size."""
 
+from itertools import cycle, islice
+
 import torch
 from torch import nn
 
 from neuro_envs.core.lattice import Layout, per_action, turned
+
+DILATIONS = (1, 1, 2, 2, 4, 4)
 
 
 class BoardNetwork(nn.Module):
@@ -39,13 +43,17 @@ def _batch_norm(filters: int) -> nn.BatchNorm2d:
 
 
 class ConvolutionalNetwork(BoardNetwork):
-    """The imitation network of AlphaDots: `depth` convolutions with ReLU and batch norm, then one to the scores."""
+    """The imitation network of AlphaDots: `depth` convolutions with ReLU and batch norm, then one to the scores.
+
+    Ours are dilated. Whether to decline boxes depends on the far side of the board, which plain ones do not reach.
+    """
 
     def __init__(self, planes: int, layout: Layout, filters: int, depth: int) -> None:
         super().__init__(planes, layout)
         self.layers = nn.Sequential()
-        for inputs in [planes] + [filters] * (depth - 1):
-            self.layers.extend([nn.Conv2d(inputs, filters, 3, padding=1), nn.ReLU(), _batch_norm(filters)])
+        for gap in islice(cycle(DILATIONS), depth):
+            convolution = nn.Conv2d(filters if self.layers else planes, filters, 3, padding=gap, dilation=gap)
+            self.layers.extend([convolution, nn.ReLU(), _batch_norm(filters)])
         self.layers.append(nn.Conv2d(filters, 1, 3, padding=1))
 
     def heads(self, boards: torch.Tensor) -> tuple[torch.Tensor, None]:

@@ -22,9 +22,12 @@ from neuro_agents.trainers.gradient import (
 from neuro_agents.trainers.lessons import every_position, from_file, teachers_games
 from neuro_agents.training.job import Job
 from neuro_envs import UsageError
+from neuro_envs.core.backend import to_numpy
 from neuro_envs.core.batch import Batch
 from neuro_envs.errors import one_of
 
+CLEAR = 2  # positions in which the teacher picks among more moves than this are thinned out
+REVISION = 0.15  # the share of the positions that the network knows, and is shown all the same
 FileName = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 
 
@@ -84,8 +87,22 @@ class ImitationTrainer(GradientTrainer):
         else:
             sets = [teachers_games(batch, self.settings.teacher, rng) for batch in self._batches]
         self.steps += sum(len(lessons.masks) for lessons in sets)
+        if not self._fixed:
+            sets = [self._unlearned(lessons, rng) for lessons in sets]
         for _ in range(self.settings.epochs):
             yield from shuffled(sets, self.settings.batch_size, rng)
+
+    @torch.no_grad()
+    def _unlearned(self, lessons: Lessons, rng: np.random.Generator) -> Lessons:
+        """Mostly those positions in which the network would stray from the teacher, as games turn on these few."""
+        rows = np.flatnonzero(rng.random(len(lessons.masks)) * to_numpy((lessons.targets > 0).sum(1)) < CLEAR)
+        doubts = []
+        for part in map(lessons.rows, torch.as_tensor(rows).split(128)):
+            chances = self.assess(part.observations, part.masks)[0].softmax(1)
+            doubts.append((chances * (part.targets == 0)).sum(1))
+        kept = rng.random(len(rows)) < REVISION + to_numpy(torch.cat(doubts))
+        kept[-2:] = True
+        return lessons.rows(rows[kept])
 
     def is_finished(self) -> bool:
         return self._fixed is not None and self._agreement(self._fixed, until_wrong=True) == 1

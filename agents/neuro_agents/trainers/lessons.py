@@ -13,7 +13,7 @@ from neuro_envs.core.compiler import Array
 from neuro_envs.core.game import Game, readable
 
 OPINIONS = 16  # times that the teacher is asked in each position, as it picks at random among equals
-STRAYING = 0.3  # the largest share of a game's moves that weaker players make, to show the teacher new positions
+STRAYING = 0.1  # the largest share of its own moves that others make, to show the teacher new positions
 
 
 def _lessons(report: Report, targets: Array) -> Lessons:
@@ -44,6 +44,12 @@ def every_position(game: Game) -> Lessons:
     return Lessons.joined(found)
 
 
+def built_in_players(batch: Batch, rng: np.random.Generator, bias: float = 1) -> np.ndarray:
+    """One for each game, each `bias` times as likely as the next weaker. A few moves of the weakest decide a game."""
+    weights = bias ** np.arange(len(batch.game.players)) * np.r_[min(1, bias / 4), np.ones(len(batch.game.players) - 1)]
+    return rng.choice(list(batch.game.players), batch.count, p=weights / weights.sum())
+
+
 def let_others_move(batch: Batch, moves: Array, where: np.ndarray, players: np.ndarray) -> None:
     """In the games `where`, replace the move by that of each game's built-in player."""
     for player in np.unique(players[where]).tolist():
@@ -52,15 +58,17 @@ def let_others_move(batch: Batch, moves: Array, where: np.ndarray, players: np.n
 
 
 def teachers_games(batch: Batch, teacher: str, rng: np.random.Generator) -> Lessons:
-    """The positions of a game in each of the batch's states, with how often the teacher picks each move."""
+    """The positions of the teacher's games against built-in players, with how often it picks each move."""
     report, found = batch.reset(int(rng.integers(2**62))), []
-    players, straying = list(batch.game.players), STRAYING * rng.random(batch.count)
+    straying = STRAYING * rng.random(batch.count)
+    seats, opponents = rng.integers(2, size=batch.count), built_in_players(batch, rng)
     while report.masks.any():
         opinions = torch.stack([torch.as_tensor(batch.advice(teacher)) for _ in range(OPINIONS)], 1)
         votes = torch.zeros(report.masks.shape, device=opinions.device)
         found.append(_lessons(report, votes.scatter_(1, opinions, 1 / OPINIONS, reduce="add")))
         moves = batch.backend.array(opinions[:, 0])
-        let_others_move(batch, moves, rng.random(batch.count) < straying, rng.choice(players, batch.count))
+        let_others_move(batch, moves, rng.random(batch.count) < straying, built_in_players(batch, rng))
+        let_others_move(batch, moves, batch.records()["turn"] != seats, opponents)
         report = batch.step(moves)
     return Lessons.joined(found)
 

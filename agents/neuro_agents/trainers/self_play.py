@@ -23,7 +23,7 @@ from neuro_agents.trainers.gradient import (
     board_tasks,
     shuffled,
 )
-from neuro_agents.trainers.lessons import let_others_move
+from neuro_agents.trainers.lessons import built_in_players, let_others_move
 from neuro_agents.training.job import Job
 from neuro_agents.training.settings import Positive, Rate
 from neuro_envs import OutOfReachError, UsageError
@@ -94,7 +94,7 @@ class SelfPlayTrainer(GradientTrainer):
                 moves[searched], targets[searched], values[searched] = search.run(rng.gumbel(size=masks.shape))
             counted = solved | searched
             strays = ~counted | (rng.random(count) < straying)
-            let_others_move(batch, moves, strays, _players(game, count, rng))
+            let_others_move(batch, moves, strays, built_in_players(batch, rng, bias=4.0))
             plies.append(
                 (
                     report.observations.astype(np.float16),
@@ -128,9 +128,3 @@ class SelfPlayTrainer(GradientTrainer):
                     targets[i, found.best_moves], solved[i] = 1, True
                     values[i] = worth(s.lead * (1 - 2 * s.turn) + found.value)
         return solved
-
-
-def _players(game: Game, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Mostly the strongest, which come last: a few moves of the weakest decide a game."""
-    weights = 4.0 ** np.arange(len(game.players))
-    return rng.choice(list(game.players), count, p=weights / weights.sum())

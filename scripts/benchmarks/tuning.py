@@ -1,0 +1,107 @@
+"""The particle swarm beside EvoX's, which is not a dependency: `pip install evox` first."""
+
+import copy
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+import neuro_agents as na
+from neuro_agents.policies.modules import ModulePolicy
+from neuro_agents.tuning.objective import Objective
+from neuro_agents.tuning.scoring import Data, Scorer
+from scripts.benchmarks.measure import Row, duration, finish, reference_data, seconds_of
+from scripts.examples import mnist
+
+SEEDS, PARTICLES = 5, 100
+REACH = 0.01  # of EvoX's bounds around the trained weights, as in its tutorial
+
+
+def evox_workflow(network: nn.Module, problem: Any, device: str, transform: Any = None) -> Any:
+    from evox.algorithms import PSO
+    from evox.workflows import StdWorkflow
+
+    centre = nn.utils.parameters_to_vector(network.parameters()).detach().to(device)
+    swarm = PSO(PARTICLES, centre - REACH, centre + REACH, device=torch.device(device))
+    workflow = StdWorkflow(swarm, problem, solution_transform=transform, device=device)
+    workflow.init_step()
+    return workflow
+
+
+def evox_gain(network: nn.Module, train: Any, validation: Any, test: Any, device: str) -> float:
+    """Its swarm on our scorer, which gives the same losses sooner. Its result is chosen as ours is."""
+    from evox.core import Problem
+
+    policy, leaders = ModulePolicy(network), [nn.utils.parameters_to_vector(network.parameters()).detach().to(device)]
+    train, validation, test = (Data(part, "data", device) for part in (train, validation, test))
+    scorer = Scorer(policy, Objective("cross-entropy"), train, device)
+
+    class Losses(Problem):
+        def evaluate(self, swarm: torch.Tensor) -> torch.Tensor:
+            losses = -scorer(swarm, train).fitness.float()
+            leaders.append(swarm[losses.argmin()].clone())
+            return losses
+
+    workflow = evox_workflow(network, Losses(), device)
+    for _ in range(mnist.GENERATIONS - 1):
+        workflow.step()
+    best = leaders[int(scorer(torch.stack(leaders), validation).fitness.argmax())]
+    before, after = scorer(torch.stack([leaders[0], best]), test, with_accuracy=True).accuracy.tolist()  # type: ignore[union-attr]
+    return 100 * (after - before)
+
+
+def evox_seconds(network: nn.Module, data: Any, batch: int, device: str) -> float:
+    from evox.problems.neuroevolution.supervised_learning import SupervisedLearningProblem
+    from evox.utils import ParamsAndVector
+
+    network = copy.deepcopy(network).to(device).requires_grad_(False)
+    batches = list(zip(*(part.to(device).split(batch) for part in data), strict=True))
+    loss = nn.CrossEntropyLoss(reduction="none")
+    problem = SupervisedLearningProblem(network, batches, loss, -1, PARTICLES, torch.device(device))
+    workflow = evox_workflow(network, problem, device, ParamsAndVector(network))
+
+    def generation() -> None:
+        workflow.step()
+        finish(device)
+
+    return seconds_of(generation)
+
+
+def _mnist() -> Any:
+    return mnist.load(reference_data("mnist") or Path("runs/mnist"))
+
+
+def gains(device: str) -> Iterator[Row]:
+    (train, validation, test), ours, theirs = _mnist(), [], []
+    part = tuple(tensor[: mnist.IMAGES] for tensor in train)
+    for seed in range(SEEDS):
+        network = mnist.trained_by_adam(train, seed)
+        run = na.fine_tune(network, part, validation, test, generations=mnist.GENERATIONS, seed=seed, device=device)
+        ours.append(100 * (run.after["test"].accuracy - run.before["test"].accuracy))
+        theirs.append(evox_gain(network, part, validation, test, device))
+        yield Row(
+            f"Seed {seed}, from {run.before['test'].accuracy:.2%}", f"{ours[-1]:+.2f}", f"EvoX: {theirs[-1]:+.2f}"
+        )
+    mine, peer = statistics.median(ours), statistics.median(theirs)
+    what = f"Median points of test accuracy, in {mnist.GENERATIONS} generations on {mnist.IMAGES:,} images"
+    ratio = f"{mine / peer:.1f}x" if peer > 0 else ""
+    yield Row(what, f"{mine:+.2f}", f"EvoX: {peer:+.2f}", ratio, "+1, and 2x", mine >= max(1, 2 * peer))
+
+
+def speed(device: str) -> Iterator[Row]:
+    train = _mnist()[0]
+    images, batches, target = (500, (4, 10, 25, 100, 500), 2) if device == "cpu" else (50_000, (500, 2000, 10_000), 4)
+    network, data = mnist.trained_by_adam(train, 0), tuple(tensor[:images].to(device) for tensor in train)
+    theirs, batch = min((evox_seconds(network, data, batch, device), batch) for batch in batches)
+    history = na.fine_tune(network, data, [part[:2] for part in data], generations=6, device=device).history
+    ours = (history[-1].seconds - history[0].seconds) / 5
+    peer = f"EvoX, at its best batch size, {batch}: {duration(theirs)}"
+    what = f"A generation of {PARTICLES} on {images:,} images"
+    yield Row(what, duration(ours), peer, f"{theirs / ours:.1f}x", f"{target}x", theirs / ours >= target)
+    half = na.train("jump-runner-4", "ppo", goal_success=0.4, validation_episodes=500, validate_every=1).agent
+    before, after = (na.evaluate(a).success_rate or 0 for a in (half, na.fine_tune(half, device=device).agent))
+    what = "A half-trained PPO agent on level 4, tuned for 60 s"
+    yield Row(what, f"passes {before:.1%}, then {after:.1%}", target="+10 points", met=after - before >= 0.1)
