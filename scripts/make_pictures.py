@@ -1,6 +1,7 @@
-"""Draw the pictures in docs/images/."""
+"""Draw the pictures in docs/images/: `python -m scripts.make_pictures`."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
@@ -8,6 +9,7 @@ from PIL import Image
 import neuro_agents as na
 from neuro_agents.replay import positions, write_gif
 from neuro_envs.core.scene import PALETTE
+from scripts.serving import browser_page, served
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
@@ -19,7 +21,24 @@ def late_position(model: str, moves_before_end: int) -> Image.Image:
     return Image.fromarray(pictures[-1 - moves_before_end])
 
 
+def dashboard() -> None:
+    size = {"width": 1366, "height": 800}
+    with TemporaryDirectory() as runs, served(Path(runs)) as address, browser_page(viewport=size) as page:
+        page.goto(address)
+        page.select_option("#env", "jump-runner-4")
+        page.fill("#speed", "7")
+        page.click("#start")
+        page.wait_for_selector("#generations option:nth-child(300)", state="attached")
+        page.click("#pause")
+        page.wait_for_selector("#status:has-text('Paused')")
+        page.fill("#speed", "3")
+        page.click("#step")
+        page.wait_for_timeout(6000)
+        page.screenshot(path=IMAGES / "dashboard.png")
+
+
 if __name__ == "__main__":
+    dashboard()
     runner = na.load("jump-runner-4")
     with runner.task.make() as level:
         level.reset(seed=3)

@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 from unittest.mock import patch
 
@@ -29,14 +30,16 @@ class Post(Problem):
         super().__init__(
             "max", solution_length=1, initial_bounds=(0, 1), num_actors=max(workers, 2), actor_config=config
         )
-        self._build, self._built = build, None
+        self._build = build
+
+    @cached_property
+    def equipment(self) -> Any:
+        """Built on first use, and so again by a worker that Ray has restarted."""
+        return self._build()
 
     def serve(self, function: Callable[..., Any], *args: Any) -> Any:
-        """A worker that Ray has restarted builds its equipment again."""
-        if self._built is None:
-            self._built = (self._build(),)
         try:
-            return function(self._built[0], *args)
+            return function(self.equipment, *args)
         except UsageError as error:
             return error  # as it is, without Ray's wrapping
 
@@ -61,7 +64,7 @@ class Cluster:
     def hire(
         self, build: Callable[[], Any]
     ) -> Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], Iterator[Any]]:
-        """Start the workers. Returns `map(function, calls)`, which yields each `function(built, *call)` in order."""
+        """Start the workers. Returns `map(function, calls)`, which yields each `function(build(), *call)` in order."""
         config = {
             "num_cpus": int(self._resource == "CPU"),
             "num_gpus": int(self._resource == "GPU"),

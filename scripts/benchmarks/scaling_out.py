@@ -9,7 +9,8 @@ import torch
 
 import neuro_agents as na
 from neuro_agents.cluster import connected
-from scripts.benchmarks.measure import Row, duration, per_second
+from scripts.benchmarks.measure import Row, duration, per_second, seconds_of
+from scripts.benchmarks.width import generation
 
 POPULATIONS = (16, 1024, 16_384)
 WORKERS = 2
@@ -22,11 +23,21 @@ def generation_seconds(population: int, **more: Any) -> float:
 
 def ray(device: str) -> Iterator[Row]:
     local = [generation_seconds(population, device=device) for population in POPULATIONS]
+    overheads = []
     with connected(WORKERS, None, device):
         for population, alone in zip(POPULATIONS, local, strict=True):
             spread = generation_seconds(population, device=device, workers=WORKERS)
+            overheads.append(spread - alone)
             what = f"A GA generation of {population:,} on level 4, by {WORKERS} workers on the same cores"
             yield Row(what, duration(spread), f"no workers: {duration(alone)}", f"{1000 * (spread - alone):+.1f} ms")
+    # A second machine halves the games, and each generation pays a fixed overhead and one for each network.
+    largest, trainer = POPULATIONS[-1], generation("ga", device=device, population=POPULATIONS[-1])
+    for _ in range(10):
+        trainer.step()
+    weights = trainer.problem.weights(trainer.population()[0])
+    saving = (seconds_of(lambda: trainer.problem.score(weights)) / 2 - (overheads[-1] - overheads[0])) / largest
+    pays = f"from {overheads[0] / saving:,.0f} networks" if saving > 0 else "never"
+    yield Row("So a second such machine pays, if the network between them is as quick", pays)
 
 
 def theirs(population: int, actors: int | None) -> float:

@@ -60,7 +60,7 @@ def stepping(make: Callable[..., Any], name: str, count: int, **options: Any) ->
     return lambda: envs.step(zeros)
 
 
-def boxes(size: tuple[int, int]) -> dict[str, int]:
+def boxes(size: tuple[int, int]) -> dict[str, Any]:
     return {"rows": size[0], "cols": size[1]}
 
 
@@ -70,7 +70,7 @@ def single_game(size: tuple[int, int]) -> Call:
 
 
 def zoo_game(size: tuple[int, int]) -> Call:
-    env = pettingzoo.env("dots-and-boxes", **boxes(size))
+    env: Any = pettingzoo.env("dots-and-boxes", **boxes(size))
     return lambda: [env.reset(), *((env.last(), env.step(edge)) for edge in range(edges(size)))]
 
 
@@ -85,6 +85,10 @@ def playing(hidden: tuple[int, ...], count: int = 60, general: bool = False, dev
     networks = np.random.default_rng(0).standard_normal((count, policy.size), np.float32) * policy.spread()
     playground = Playground(task, ModulePolicy(policy.module(networks[0])) if general else policy, device)
     return lambda: int(playground.play(networks, 20, 0).steps.sum())
+
+
+def evaluating(model: str, episodes: int) -> Call:
+    return partial(na.evaluate, na.load(model), episodes)
 
 
 def acting(model: str, count: int) -> Call:
@@ -183,9 +187,7 @@ def tenfold(device: str) -> Iterator[Row]:
     for algo in ("ga", "pgpe"):
         yield growth(f"The population of `{algo}`", lambda n, algo=algo: generation(algo, population=n).step, 10_000)  # type: ignore[misc]
     for model in ("jump-runner-4", "tic-tac-toe"):
-        yield growth(
-            f"Episodes of `evaluate {model}`", lambda n, model=model: partial(na.evaluate, na.load(model), n), 5000
-        )  # type: ignore[misc]
+        yield growth(f"Episodes of `evaluate {model}`", partial(evaluating, model), 5000)
     yield growth("The batch of `act`", partial(acting, "dots-and-boxes@0"), 1000)
     yield growth("Particles of `fine_tune`, on 5,000 rows", lambda n: tuning(n, 5000), 100)
     yield growth("Rows of `fine_tune`, for 100 particles", partial(tuning, 100), 10_000)

@@ -104,6 +104,13 @@ def test_convolutions_side_by_side_give_what_each_network_gives_alone(shared, tu
     assert torch.allclose(together.cpu(), alone, atol=1e-4 if device == "cpu" else 0.1)
 
 
+def test_frozen_layers_stay_unless_all_are_and_evolution_takes_a_frozen_module(module):
+    module[0].requires_grad_(False)
+    assert "0.weight" not in changed(na.fine_tune(module, TRAIN, **QUICK).module, module)
+    assert "0.weight" in changed(na.fine_tune(module.requires_grad_(False), TRAIN, **QUICK).module, module)
+    assert ModulePolicy(module).spread().all()
+
+
 def test_only_the_named_layers_change_and_the_type_is_kept(module):
     run = na.fine_tune(module.double(), TRAIN, layers=["4", "0.bias"], **QUICK)
     assert changed(run.module, module) == {"4.weight", "4.bias", "0.bias"}

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import torch
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -71,6 +72,7 @@ def _warm_up(shelf: Shelf) -> None:
 def listen(host: str, port: int, runs: Path, announce: Callable[[str], None]) -> None:
     if host in ("", "0.0.0.0", "::"):
         raise UsageError("give the one address or name that browsers will use, as requests under others are refused")
+    torch.set_num_threads(1)  # a second thread would wait for a core that the training has
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an ACK

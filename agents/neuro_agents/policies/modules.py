@@ -56,8 +56,6 @@ class ModulePolicy(Policy):
             raise UsageError(f"a policy must be a torch.nn.Module, not {type(module).__name__}")
         self._module = copy.deepcopy(module).to("cpu", torch.float32).eval()
         self._description = description or {"kind": "custom", "name": type(module).__name__}
-        for name in tuned or ():
-            self._module.get_parameter(name).requires_grad_()
         named = self._module.named_parameters()
         self.shapes = {name: tuple(tensor.shape) for name, tensor in named if tuned is None or name in tuned}
         if not self.size:
@@ -82,7 +80,9 @@ class ModulePolicy(Policy):
         return isinstance(self._module, BoardNetwork) and self._module.takes(shape)
 
     def spread(self) -> np.ndarray:
-        """Frozen parameters stay as they are."""
+        """A board network's frozen parameters are the statistics of its batch norm, which must stay as they are."""
+        if not isinstance(self._module, BoardNetwork):
+            return super().spread()
         tensors = list(map(self._module.get_parameter, self.shapes))
         return super().spread() * np.repeat([t.requires_grad for t in tensors], [t.numel() for t in tensors])
 

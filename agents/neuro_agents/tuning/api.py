@@ -123,8 +123,9 @@ def _plan(
         held = max(1, round(HELD_OUT * len(order)))
         validation, train = ([part[rows] for part in data.whole] for rows in (order[:held], order[held:]))
         data = Data(train, "train", device)
-    learned = [name for name, tensor in module.named_parameters() if tensor.requires_grad or checked.layers]
-    policy = ModulePolicy(module, tuned=in_layers(learned, checked.layers))
+    named = dict(module.named_parameters())
+    unfrozen = [name for name, tensor in named.items() if tensor.requires_grad]
+    policy = ModulePolicy(module, tuned=in_layers([*named], checked.layers) if checked.layers else unfrozen or None)
     objective = Objective("cross-entropy" if fitness is None else fitness)
     return DataJob(
         copy.deepcopy(module), policy, objective, data, Data(validation, "validation", device), seed, device, checked
