@@ -3,6 +3,7 @@
 import csv
 import math
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -15,6 +16,7 @@ from neuro_envs.errors import UsageError, check_size
 
 MAX_BYTES = 2**26
 SEPARATORS = ",;\t| "
+SPREADSHEET_ERROR = re.compile(r"#[^\sa-z]+")  # such as #N/A, which is a bad value and no comment
 SAMPLE = 50  # rows that decide which separator a file has
 
 
@@ -67,7 +69,7 @@ def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[tuple[in
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells and not cells[0].startswith("#"):
+            if cells and (not cells[0].startswith("#") or (len(cells) > 1 and SPREADSHEET_ERROR.fullmatch(cells[0]))):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise UsageError(f"{path}, row {reader.line_num}: {error}") from None

@@ -28,6 +28,7 @@ from neuro_envs.dots_and_boxes.memory import NO, UNKNOWN, YES, bucket, known, pr
 from neuro_envs.dots_and_boxes.rules import MAX_SIDE, edge_count
 
 MAX_CHAINS = 128
+TOO_MANY = UNKNOWN + 1  # the answer beyond that
 MAX_EDGES = edge_count(MAX_SIDE, MAX_SIDE)
 LEFT, AGE = range(2)
 HISTORY, SURE, FORGETTING = 4096, 2**13, 7  # its places; its largest value; the shift that weighs the latest result
@@ -192,8 +193,7 @@ def reaches(graph: Graph, room: Room, free: Array, target: int) -> int:
     taken, coins, price = take_all(graph, free, left, room.strings[1], room.strings[0])
     count = list_chains(graph, left, room.strings[0], room.chains[0], room.keys[0])
     if count > MAX_CHAINS:
-        room.counters[LEFT] = -(1 << 62)
-        return UNKNOWN
+        return TOO_MANY
     answer = NO
     for declines in range(1 + (price != CANNOT_DECLINE)):
         needed = taken - 2 * price - target + 1 if declines else target - taken

@@ -70,7 +70,7 @@ class Solver:
                 f"the position is too large to solve: it has {s.free} free edges, {s.safe} of them safe, and the "
                 f"solver takes {MAX_SAFE_EDGES} safe ones"
             )
-        self._state, self._effort, self.left, self._deadline = s, effort, effort, deadline
+        self._state, self._effort, self._left, self._deadline = s, effort, effort, deadline
         self._free = np.not_equal(s.edges, DRAWN)
         codes, lanes = codes_for(s.rows, s.cols)
         # Mirror images hardly ever meet once a few edges are drawn, and their keys take time.
@@ -92,14 +92,14 @@ class Solver:
 
     def _reaches(self, free: np.ndarray, target: int) -> bool:
         counters = self._room.counters
-        while self.left > 0:
-            granted = counters[search.LEFT] = min(self.left, SLICE)
+        while self._left > 0 and perf_counter() < self._deadline:
+            granted = counters[search.LEFT] = min(self._left, SLICE)
             answer = _REACHES.call(self._graph, self._room, free, target)
-            self.left -= granted - int(counters[search.LEFT])
+            self._left -= granted - int(counters[search.LEFT])
+            if answer == search.TOO_MANY:
+                raise OutOfReachError(f"the position is too large to solve: it has over {search.MAX_CHAINS} chains")
             if answer != UNKNOWN:
                 return answer == YES
-            if perf_counter() > self._deadline:
-                break
         raise OutOfReachError(
             f"the position is too large to solve: {self._effort:,} positions were not enough "
             f"for its {self._state.free} free edges"

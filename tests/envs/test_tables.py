@@ -44,6 +44,7 @@ def test_a_header_with_the_names_may_order_the_columns_and_add_others(tmp_path):
         ("x,6,8\n" + CLEAN, "row 1, column 1"),
         ("0,,\n" + CLEAN, "row 1: it has 1 values, not 3"),
         (CLEAN + "1,nan,3\n", "row 4, column 2"),
+        (CLEAN + "#DIV/0!,1,3\n", "row 4, column 1"),
         (CLEAN + "1,,3\n", "row 4, column 2"),
         (CLEAN + "1,2,5,3\n", "row 4: it has 4 values"),
         (CLEAN + "total\n", "row 4"),

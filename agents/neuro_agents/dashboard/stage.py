@@ -9,6 +9,7 @@ from torch import nn
 
 from neuro_agents.agent import CPU, Agent
 from neuro_agents.policies import Policy
+from neuro_agents.policies.boards import BoardNetwork
 from neuro_agents.policies.networks import ACTIVATIONS
 from neuro_agents.policies.threads import one_thread
 from neuro_agents.task import Task
@@ -16,7 +17,7 @@ from neuro_envs.core.batch import Batch
 from neuro_envs.core.game import readable
 
 BUSY_SECONDS = 0.03  # an answer brings fewer steps than were asked for, rather than come later than this
-MAX_NEURONS, MAX_LINKS = 64, 3_000  # that are shown of a layer, and of a network
+MAX_NEURONS, MAX_LINKS = 64, 1_500  # that are shown of a layer
 
 
 class Cast:
@@ -101,13 +102,15 @@ class Show:
         }
 
 
-def _links(module: nn.Module) -> list[Any] | None:
-    """The weights of a small dense network."""
-    layers = [layer.weight for layer in module.children() if isinstance(layer, nn.Linear)]
-    is_small = sum(map(torch.numel, layers)) <= MAX_LINKS and all(max(w.shape) <= MAX_NEURONS for w in layers)
-    if not (isinstance(module, nn.Sequential) and is_small):
-        return None
-    return [(w / w.abs().max().clamp(min=1e-9)).double().round(decimals=2).tolist() for w in layers]
+def _links(module: nn.Module) -> list[Any]:
+    """The weights into each of the last layers, where those are dense and small enough to draw."""
+    layers = [] if isinstance(module, BoardNetwork) else [m.weight for m in module.modules() if type(m) is nn.Linear]
+    return [
+        (w / w.abs().max().clamp(min=1e-9)).double().round(decimals=2).tolist()
+        if w.numel() <= MAX_LINKS and max(w.shape) <= MAX_NEURONS
+        else []
+        for w in layers
+    ]
 
 
 def _vision(image: torch.Tensor) -> list[list[str]]:

@@ -43,24 +43,26 @@ class Search:
         room = 1 + self._rounds * self._width
         self._trees = Trees.empty(count, room, game.rules.actions)
         self._states = np.empty((count, room, game.rules.words), np.int64)
+        began = perf_counter()
         roots, batch = np.zeros((count, 4), np.int64), Batch.of(game, states)
         roots[:, 0] = range(count)
         self._expand(roots, batch, batch.look()._replace(masks=allowed))
+        self._round_seconds = (perf_counter() - began) * self._width / 3  # a guess, until a round has been timed
 
     def run(self, noise: Array = 0, deadline: float = inf) -> Findings:
         """`noise` is added to the root's scores: Gumbel noise makes the choice a sample of the improved policy."""
         scores = self._trees.scores[:, ROOT]
         ranked = np.argsort(-(scores + noise), 1)[:, : self._width]
         legal = (scores > ILLEGAL).sum(1, keepdims=True)
-        phases, began, last_round = max(1, (ranked.shape[1] - 1).bit_length()), perf_counter(), 0.0
+        phases, began = max(1, (ranked.shape[1] - 1).bit_length()), perf_counter()
         for number in range(self._rounds):
             now = perf_counter()
-            if now + last_round > deadline:
+            if now + self._round_seconds > deadline:
                 break
             done = max(number / self._rounds, (now - began) / (deadline - began))
             ranked = self._best_first(ranked, noise)[:, : max(2, self._width >> int(done * phases))]
             self._simulate(np.take_along_axis(ranked, np.arange(self._width) % legal.clip(max=ranked.shape[1]), 1))
-            last_round = perf_counter() - now
+            self._round_seconds = perf_counter() - now
         improved, values = self._improved()
         policies = np.exp(improved - improved.max(1, keepdims=True))
         return Findings(self._best_first(ranked, noise)[:, 0], policies / policies.sum(1, keepdims=True), values)

@@ -71,7 +71,9 @@ export function drawNetwork(canvas, { neurons, names, actions, chosen }, links) 
     const largest = Math.max(1, ...values.map(Math.abs));
     return values.map((value) => value / largest);
   });
-  links?.forEach((rows, layer) => rows.forEach((row, to) => row.forEach((weight, from) => {
+  links.forEach((rows, k) => rows.forEach((row, to) => row.forEach((weight, from) => {
+    const layer = neurons.length - 1 - links.length + k;
+    if (row.length !== neurons[layer]?.length) return;
     const signal = weight * strengths[layer][from];
     if (to >= neurons[layer + 1].length || (Math.abs(signal) < 0.1 && row.length * rows.length > 300)) return;
     pen.globalAlpha = 0.06 + 0.7 * Math.abs(signal);

@@ -13,7 +13,7 @@ let stage = null;
 /** Show a scenario, and call `done` a moment after its end. */
 export function present(scenario, title, done) {
   leave();
-  let focus = 0, chosen = false, links = null, tiles = null, ending = false;
+  let focus = 0, chosen = false, links = [], tiles = null, ending = false;
   const mine = (stage = new Stage(scenario, { speed, input: () => ({ focus }), show }));
 
   function tile(label, k) {
