@@ -1,5 +1,6 @@
 """Workers on Ray, through EvoTorch's actors. Nothing here runs unless a caller asks for workers."""
 
+import gc
 import logging
 import os
 import socket
@@ -140,6 +141,7 @@ def connected(workers: int | None, address: str | None, device: str) -> Iterator
             cluster.dismiss()
         if joins:
             ray.shutdown()
+            gc.collect()  # Ray's connections crash a forked child that collects them
 
 
 @contextmanager

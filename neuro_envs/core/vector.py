@@ -119,7 +119,8 @@ class GameVectorEnv(gym.vector.VectorEnv):
         return self._display.render(map(readable, self.batch.records()))
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._display.close()
+        if hasattr(self, "_display"):  # older Gymnasiums also close one that failed to build
+            self._display.close()
 
 
 def _only(info: dict[str, Array], chosen: Array) -> dict[str, Array]:

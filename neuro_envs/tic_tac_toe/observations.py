@@ -43,7 +43,8 @@ def grid(s: State, out: Array) -> None:
 def from_grid(s: State, seen: Array) -> None:
     own = others = ahead = 0
     for cell in range(CELLS):
-        is_mine, is_theirs = int64(seen[CELLS + cell] > 0), int64(seen[2 * CELLS + cell] > 0)
+        is_mine = int64(seen[CELLS + cell] > 0)
+        is_theirs = int64(seen[2 * CELLS + cell] > 0) * (1 - is_mine)
         own, others, ahead = own | only(cell) * is_mine, others | only(cell) * is_theirs, ahead + is_theirs - is_mine
     s.turn = ahead & 1
     s.crosses, s.noughts = pick(s.turn == FIRST, own, others), pick(s.turn == FIRST, others, own)

@@ -25,7 +25,7 @@ FILES = {  # and how the SHA-256 of each one's content begins
     "t10k-images-idx3-ubyte.gz": "0fa7898d509279e482958e8ce81c8e77",
     "t10k-labels-idx1-ubyte.gz": "ff7bcfd416de33731a308c3f266cc351",
 }
-IMAGES, GENERATIONS = 5_000, 30
+IMAGES, GENERATIONS = 10_000, 30
 VALIDATION = 10_000  # the last training images, which neither Adam nor the swarm learns from
 
 

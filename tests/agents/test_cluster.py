@@ -1,5 +1,6 @@
 """Ray, on a cluster of two nodes on this machine."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -18,6 +19,12 @@ from neuro_agents.training.loop import Training
 from neuro_envs import UsageError
 
 SETTINGS = {"generations": 6, "population": 31, "validation_episodes": 100}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_connections_left_for_tests_that_fork():
+    yield
+    gc.collect()
 
 
 @pytest.fixture

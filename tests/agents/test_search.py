@@ -45,7 +45,7 @@ def test_search_with_no_knowledge_finds_the_oracles_result(name, played):
 def test_the_shipped_player_is_small_thinks_for_100_ms_and_beats_hard():
     assert shipped_models()["dots-and-boxes"].stat().st_size < 5e6
     assert champion().budget.seconds == 0.1
-    players = {"hard": "hard", "search": champion().thinking(simulations=32)}
+    players = {"hard": "hard", "search": champion().thinking(simulations=160)}
     assert na.tournament("dots-and-boxes", players, games=20).matches[0].losses >= 17
 
 

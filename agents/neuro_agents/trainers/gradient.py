@@ -113,7 +113,8 @@ class GradientTrainer(Trainer):
             raise UsageError("the weights have become NaN or infinite: lower the learning_rate")
         self.rounds, self.all_steps = self.rounds + 1, self.all_steps + self.steps
         self.seconds += perf_counter() - began
-        return Generation(weights, None, float(torch.stack(agreement).mean()), self.steps, finished)
+        mean = float(torch.stack(agreement).mean()) if agreement else None
+        return Generation(weights, None, mean, self.steps, finished)
 
     def _learn(self, lessons: Lessons, symmetry: int) -> torch.Tensor:
         settings = self.settings
@@ -170,6 +171,7 @@ def agrees(scores: torch.Tensor, lessons: Lessons) -> torch.Tensor:
 
 def shuffled(sets: Sequence[Lessons], size: int, rng: np.random.Generator) -> Iterator[Lessons]:
     """One pass over all the lessons, in batches of one board each."""
+    sets = [lessons for lessons in sets if len(lessons.masks)]
     orders = [rng.permutation(len(lessons.masks)) for lessons in sets]
     parts = [(k, part) for k, order in enumerate(orders) for part in np.array_split(order, -(-len(order) // size))]
     for number in rng.permutation(len(parts)):

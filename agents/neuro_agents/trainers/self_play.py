@@ -95,17 +95,8 @@ class SelfPlayTrainer(GradientTrainer):
             counted = solved | searched
             strays = ~counted | (rng.random(count) < straying)
             let_others_move(batch, moves, strays, built_in_players(batch, rng, bias=4.0))
-            plies.append(
-                (
-                    report.observations.astype(np.float16),
-                    report.masks,
-                    targets,
-                    values,
-                    signs,
-                    counted,
-                    searched & ~strays,
-                )
-            )
+            seen, followed = report.observations.astype(np.float16), searched & ~strays
+            plies.append((seen, report.masks, targets, values, signs, counted, followed))
             report, self.steps = batch.step(moves), self.steps + int(running.sum())
         seen, masks, targets, values, signs, counted, followed = map(np.stack, zip(*plies, strict=True))
         # A searched position looks ahead to the next one's value, as long as the search's own move led there.

@@ -20,9 +20,10 @@ MEMORY = ("places", "speeds", "best_places", "best_scores")
 
 @checked
 class SwarmSettings:
-    inertia: Rate = 0.5  # less than the usual 0.73, as a run has few generations for its many weights
-    own_pull: Positive = 1.5
-    swarm_pull: Positive = 1.5
+    inertia: Rate = 0.6
+    own_pull: Positive = 0.7
+    swarm_pull: Positive = 2
+    leaders: Rate = 0.1  # the share of the particles whose best places the swarm is drawn to; 0 for the best alone
     layers: Annotated[tuple[str, ...], OneOrMore, Field(max_length=1000)] = ()  # to tune; by default all
 
 
@@ -43,15 +44,22 @@ class ParticleSwarm(SearchAlgorithm):
     def best(self) -> torch.Tensor:
         return self.best_places[self.best_scores.argmax()]
 
+    def _goal(self) -> torch.Tensor:
+        """A mean of the best places, weighted by rank. With hundreds of weights it is far better than any one."""
+        count = max(1, round(self._settings.leaders * len(self.places)))
+        weights = ((count + 0.5) / torch.arange(1, count + 1, device=self.places.device)).log()
+        return weights / weights.sum() @ self.best_places[self.best_scores.argsort(descending=True, stable=True)[:count]]
+
     def _step(self) -> None:
         settings, begun = self._settings, bool(self.best_scores.isfinite().any())
         if begun:
             own, shared = torch.rand(
                 (2, *self.places.shape), generator=self.problem.generator, device=self.places.device
             )
-            self.speeds = settings.inertia * self.speeds
+            self.speeds, goal = settings.inertia * self.speeds, self._goal()
             self.speeds.addcmul_(own, self.best_places - self.places, value=settings.own_pull)
-            self.speeds.addcmul_(shared, self.best - self.places, value=settings.swarm_pull)
+            self.speeds.addcmul_(shared, goal - self.places, value=settings.swarm_pull)
+            self.speeds[0] = goal - self.places[0]  # one particle tries the goal itself
             self.places = self.places + self.speeds
         if begun and self._noisy:
             self.scores, self.best_scores = self._score(torch.cat([self.places, self.best_places])).chunk(2)

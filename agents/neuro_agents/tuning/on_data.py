@@ -33,7 +33,7 @@ class DataSettings(LoopSettings, SwarmSettings):
     generations: Annotated[int, Field(ge=1)] | None = 30
     time_limit: Positive | None = None
     population: Annotated[int, Field(ge=2, le=MAX_POPULATION)] = 100
-    initial_scale: Positive = 0.04
+    initial_scale: Positive = 0.03
     keep: Keep = 3
 
 
