@@ -30,8 +30,10 @@ class Playground:
         self.backend = backend_for(device)
         self.tells_success = task.game is not None  # foreign environments may, once they have been played
         self._rollout = None
-        if task.game and not task.game.rival and isinstance(policy, DensePolicy):
-            self._rollout = Rollout(task.game, policy.network, self.backend.device)
+        is_flat = len(task.shape) == 1 and task.observation_space.dtype != np.uint8
+        self._network = policy.network if is_flat or isinstance(policy, DensePolicy) else None
+        if task.game and not task.game.rival and self._network:
+            self._rollout = Rollout(task.game, self._network, self.backend.device)
         self._host = self.backend if task.game else backend_for("cpu")  # where the environments run
         self._arena = lru_cache(maxsize=4)(lambda count: make_arena(task, count, self._host))
         fitting = max(1, ARENA_NUMBERS // prod(task.shape))
@@ -59,12 +61,12 @@ class Playground:
 
     def inseparable(self, episodes: int) -> int:
         """Networks whose results depend on being played together: by one seed for all, or by a pass's rounding."""
-        alone = isinstance(self.policy, DensePolicy) and (self.task.game or not has_native_vector(self.task))
+        alone = self._network and (self.task.game or not has_native_vector(self.task))
         return 1 if alone else self._room // min(episodes, self._room)
 
     def warm_up(self) -> None:
         """Compile now, so that no clock counts it."""
-        if self.task.game or isinstance(self.policy, DensePolicy):
+        if self.task.game or self._network:
             self.play(self.policy.origin()[None], 1, 0)
 
     def _step_through(self, player: Player, seeds: list[int]) -> tuple[Array, Array, Array]:

@@ -20,10 +20,10 @@ def font(size: int) -> Any:
 
 
 class Sketch:
-    """A transparent picture that is drawn large and then shrunk, because Pillow does not smooth edges."""
+    """A picture, transparent unless it has a `ground`, that is drawn large and then shrunk, because Pillow does not smooth edges."""
 
-    def __init__(self, width: int, height: int) -> None:
-        self._image = Image.new("RGBA", (width * OVERSAMPLING, height * OVERSAMPLING))
+    def __init__(self, width: int, height: int, ground: str | None = None) -> None:
+        self._image = Image.new("RGB" if ground else "RGBA", (width * OVERSAMPLING, height * OVERSAMPLING), ground or 0)
         self._draw = ImageDraw.Draw(self._image)
 
     def disc(self, centre: Point, radius: float, colour: Any) -> None:
@@ -51,7 +51,7 @@ class Sketch:
 
 def captioned(scene: Scene) -> np.ndarray:
     """A scene on paper, with its caption under it."""
-    sketch = Sketch(round(scene.width), round(scene.height))
+    sketch = Sketch(round(scene.width), round(scene.height), PALETTE["paper"])
     for kind, name, x, y, *rest in scene.shapes:
         colour = PALETTE[name]
         if kind == "box":
@@ -64,6 +64,6 @@ def captioned(scene: Scene) -> np.ndarray:
             sketch.text((x, y), rest[0], rest[1], colour)
     drawn = sketch.finish()
     image = Image.new("RGB", (drawn.width, drawn.height + CAPTION_HEIGHT), PALETTE["paper"])
-    image.paste(drawn, mask=drawn)
+    image.paste(drawn)
     ImageDraw.Draw(image).text((drawn.width / 2, drawn.height + 12), scene.caption, INK, font(17), anchor="mm")
     return np.array(image)

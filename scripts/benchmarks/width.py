@@ -134,7 +134,10 @@ def interfaces(device: str) -> Iterator[Row]:
     yield series("3,000 games against `hard`, by board", lambda size: hard(**boxes(size)), BOARDS, lambda _: 3000)
     yield series("Single `dots-and-boxes`, by board", single_game, BOARDS, edges)
     yield series("PettingZoo `dots-and-boxes`", zoo_game, BOARDS, edges)
-    for what, general in (("Fused rollout, by hidden layers", False), ("The same as torch modules", True)):
+    for what, general in (
+        ("Fused rollout, by hidden layers", False),
+        ("The same as modules of a caller's own class", True),
+    ):
         make = partial(playing, general=general, device=device)
         yield series(what, make, HIDDEN, lambda hidden, make=make: make(hidden)())  # type: ignore[misc]
     for model in ("jump-runner-4", "tic-tac-toe", "dots-and-boxes-imitation", "dots-and-boxes@0"):

@@ -193,3 +193,36 @@ def test_the_original_games_networks_play_as_they_did_there(reference_data):
     assert rates[2] < 0.01
     with pytest.raises(UsageError, match="5 inputs"):
         na.load(folder / "brain.json", env="jump-runner-1")
+
+
+class Own(torch.nn.Sequential):
+    pass
+
+
+def layers(*between):
+    return torch.nn.Linear(9, 5), between[0], torch.nn.Linear(5, 5), between[-1], torch.nn.Linear(5, 2)
+
+
+def test_plain_layers_in_a_row_take_the_fused_rollout_and_play_the_same():
+    torch.manual_seed(0)
+    parts, task = layers(torch.nn.Tanh()), Task("jump-runner-4")
+    plain, own = ModulePolicy(torch.nn.Sequential(*parts)), ModulePolicy(Own(*parts))
+    population = np.random.default_rng(0).normal(size=(20, plain.size)).astype(np.float32)
+    fused, stepped = Playground(task, plain), Playground(task, own)
+    assert fused._rollout
+    assert not stepped._rollout
+    assert_same(tuple(fused.play(population, 3, 0)), tuple(stepped.play(population, 3, 0)))
+
+
+def test_anything_else_is_not_taken_for_plain_layers():
+    hooked, shared = torch.nn.Linear(9, 2), torch.nn.Linear(2, 2)
+    hooked.register_forward_hook(lambda module, inputs, outputs: -outputs)
+    for parts in [
+        layers(torch.nn.Tanh(), torch.nn.ReLU()),
+        layers(torch.nn.GELU()),
+        (*layers(torch.nn.Tanh()), torch.nn.Tanh()),
+        (torch.nn.Linear(9, 2), torch.nn.ReLU(), torch.nn.Linear(2, 2, bias=False)),
+        (shared, torch.nn.ReLU(), shared),
+        (hooked,),
+    ]:
+        assert ModulePolicy(torch.nn.Sequential(*parts)).network is None

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from evotorch import Problem
+from evotorch.algorithms import CMAES
 
 from neuro_agents.trainers.classic import pick_parents
 from neuro_agents.trainers.evolution import genes_and_scores
 from neuro_agents.trainers.ga import GeneticTrainer
 from neuro_agents.trainers.operators import coin_tosses, cross_at_one_point, mutate
+from neuro_agents.trainers.strategies import LeanCmaes
 from neuro_agents.training.job import Job
 
 
@@ -51,3 +54,16 @@ def test_elites_go_on_unchanged_and_everyone_is_scored_once_on_new_courses():
     assert (len(after), trainer.problem.rounds) == (21, 2)
     assert torch.equal(after[:4], genes[ranking])
     assert not torch.equal(new_scores[:4], scores[ranking])
+
+
+@pytest.mark.filterwarnings("ignore:To copy construct")
+def test_the_lean_covariance_update_is_evotorchs():
+    def covariance(algorithm):
+        problem = Problem(
+            "min", lambda x: x.cumsum(0).square().sum(), solution_length=6, initial_bounds=(-1, 1), seed=0
+        )
+        search = algorithm(problem, stdev_init=1, popsize=20)
+        search.run(5)
+        return search.C
+
+    assert torch.allclose(covariance(LeanCmaes), covariance(CMAES), atol=1e-4)

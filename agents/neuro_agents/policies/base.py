@@ -11,6 +11,7 @@ from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.core.backend import Backend
 from neuro_envs.core.compiler import Array
+from neuro_envs.core.network import Network
 
 Player = Callable[[Array, Array | None, Array | None], tuple[Array, Array]]
 """`(observations, masks, rows) -> (choices, scores)` for a population on one device.
@@ -22,6 +23,7 @@ The observations are split evenly among the networks, in order. Results are need
 
 class Policy(ABC):
     shapes: Mapping[str, tuple[int, ...]]  # of the tensors that make up the weight vector, in order
+    network: Network | None = None  # the same function as compiled code, where there is one
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from neuro_envs.core.network import Network
 
 
 class DensePolicy(Policy):
+    network: Network
+
     def __init__(self, network: Network) -> None:
         self.network, self.shapes = network, network.shapes
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from torch.func import functional_call, vmap
 
 from neuro_agents.policies.base import Player, Policy, check_shapes
 from neuro_agents.policies.boards import BoardNetwork
-from neuro_agents.policies.networks import with_weights
+from neuro_agents.policies.dense import DensePolicy
+from neuro_agents.policies.networks import compiled_twin, with_weights
 from neuro_agents.policies.side_by_side import SideBySide
 from neuro_agents.task import Task
 from neuro_envs import UsageError
@@ -58,6 +60,7 @@ class ModulePolicy(Policy):
         self._description = description or {"kind": "custom", "name": type(module).__name__}
         named = self._module.named_parameters()
         self.shapes = {name: tuple(tensor.shape) for name, tensor in named if tuned is None or name in tuned}
+        self.network = compiled_twin(self._module) if tuned is None else None
         if not self.size:
             raise UsageError(f"{type(module).__name__} has no parameters to train")
 
@@ -126,9 +129,25 @@ class ModulePolicy(Policy):
         return run
 
     def player(self, population: Array, backend: Backend) -> Player:
-        weights = torch.as_tensor(backend.array(population, np.float32))
-        run, widening = self.batched(backend.device), 16 if isinstance(self._module, BoardNetwork) else 1
+        general = cache(lambda: self._player(population, backend))
+        if not self.network:
+            return general()
+        compiled = DensePolicy(self.network).player(population, backend)
 
+        def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
+            fits = observations.ndim == 2 and "uint8" not in str(observations.dtype)
+            return (compiled if fits else general())(observations, masks, rows)
+
+        return play
+
+    def _player(self, population: Array, backend: Backend) -> Player:
+        weights = torch.as_tensor(backend.array(population, np.float32))
+        run, widening = self.batched(backend.device), 1
+        alone: Any = self.module(to_numpy(weights[0])).to(backend.device) if len(weights) == 1 else None
+        if isinstance(self._module, BoardNetwork):
+            alone, widening = alone and alone.to(memory_format=torch.channels_last), 16
+
+        @torch.no_grad()
         def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
             inputs, count = torch.as_tensor(backend.array(observations)), len(observations)
             wanted = torch.arange(count, device=inputs.device) if rows is None else torch.as_tensor(rows)
@@ -138,11 +157,13 @@ class ModulePolicy(Policy):
             at_once = max(1, PASS_NUMBERS * (1 if backend.on_host else 64) // (groups[0].numel() * widening))
             scores = None
             for part in torch.unique_consecutive(wanted // group).split(at_once):
-                x = groups[part] / 255 if groups.dtype == torch.uint8 else groups[part].float()
-                y = run(weights, x.transpose(0, 1)) if len(weights) == 1 else run(weights[part], x)
-                y = y.reshape(len(part), group, -1)
+                first, last = int(part[0]), int(part[-1])
+                # Gathering a network's weights takes as long as running it, so a range with few gaps runs whole.
+                chosen = slice(first, last + 1) if last - first < 1.5 * len(part) else part
+                x = groups[chosen] / 255 if groups.dtype == torch.uint8 else groups[chosen].to(torch.float32, copy=True)
+                y = (run(weights[chosen], x) if alone is None else alone(x[:, 0])).reshape(len(x), group, -1)
                 scores = y.new_zeros(len(groups), *y.shape[1:]) if scores is None else scores
-                scores[part] = y
+                scores[chosen] = y
             assert scores is not None
             scores = ranked = scores.flatten(0, 1)
             if masks is not None:

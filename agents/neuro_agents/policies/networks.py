@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from neuro_envs import UsageError
 from neuro_envs.core.network import Network
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
@@ -39,6 +41,22 @@ class DenseNetwork(nn.Sequential):
         if self.head == "either":  # as scores for running and for jumping
             return nn.functional.pad(outputs.amax(1, keepdim=True), (1, 0))
         return outputs
+
+
+def compiled_twin(module: nn.Module) -> Network | None:
+    """The `Network` that computes the same on flat observations, if the module is plain layers in a row."""
+    layers: list[Any] = list(module) if type(module) is nn.Sequential else [module]
+    linear, kinds = layers[::2], {type(layer) for layer in layers[1::2]} or {nn.ReLU}
+    names: list[Any] = [name for name, kind in ACTIVATIONS.items() if kinds == {kind}]
+    hooked = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
+    if len(layers) % 2 == 0 or not names or hooked or any(type(layer) is not nn.Linear for layer in linear):
+        return None
+    try:
+        sizes = (linear[0].in_features, *(layer.out_features for layer in linear))
+        network = Network(sizes, names[0], bias=linear[0].bias is not None)
+    except UsageError:  # too large
+        return None
+    return network if [tuple(p.shape) for p in module.parameters()] == list(network.shapes.values()) else None
 
 
 class Table(nn.Module):

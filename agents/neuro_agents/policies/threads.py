@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
-from neuro_agents.policies import DensePolicy, Policy
+from neuro_agents.policies import Policy
 
 
 @contextmanager
@@ -20,4 +20,4 @@ def one_thread() -> Iterator[None]:
 
 def threads_for(policy: Policy) -> AbstractContextManager[None]:
     """One thread for a dense network: its tensors are small, and idle threads spin on cores that games need."""
-    return one_thread() if isinstance(policy, DensePolicy) else nullcontext()
+    return one_thread() if policy.network else nullcontext()

@@ -58,7 +58,7 @@ class NextGeneration(CopyingOperator):
         children = self._cross(batch).access_values()[: self._children]
         children = mutate(children, settings.mutation_rate, settings.mutation_scale, problem.generator)
         fresh = cross_at_one_point(problem.random_genes(self._fresh), genes[ranking[:1]], problem.generator)
-        return as_batch(problem, torch.cat([genes[ranking[: self._elites]], children, fresh]))
+        return as_batch(problem, genes[ranking[: self._elites]], children, fresh)
 
 
 class GeneticTrainer(EvolutionTrainer):

@@ -7,9 +7,9 @@ from evotorch import Problem, SolutionBatch
 from evotorch.operators import CrossOver
 
 
-def as_batch(problem: Problem, genes: torch.Tensor) -> SolutionBatch:
-    batch = SolutionBatch(problem, len(genes), empty=True)
-    batch.set_values(genes)
+def as_batch(problem: Problem, *genes: torch.Tensor) -> SolutionBatch:
+    batch = SolutionBatch(problem, sum(map(len, genes)), empty=True)
+    torch.cat(genes, out=batch.access_values())
     return batch
 
 
@@ -17,8 +17,15 @@ class UniformCrossOver(CrossOver):
     """Each gene comes from either parent, by the toss of a coin."""
 
     def _do_cross_over(self, mothers: torch.Tensor, fathers: torch.Tensor) -> SolutionBatch:
-        heads = coin_tosses(mothers, self.problem.generator)
-        return self._make_children_batch(torch.cat([mothers.where(heads, fathers), fathers.where(heads, mothers)]))
+        # By their bits, and straight into the batch: `where` is several times slower.
+        batch = SolutionBatch(self.problem, 2 * len(mothers), empty=True)
+        sons, daughters = batch.access_values().view(torch.int32).chunk(2)
+        mothers, fathers = mothers.view(torch.int32), fathers.view(torch.int32)
+        torch.bitwise_xor(mothers, fathers, out=daughters)
+        daughters &= sons.copy_(coin_tosses(mothers, self.problem.generator)).neg_()
+        torch.bitwise_xor(fathers, daughters, out=sons)
+        daughters ^= mothers
+        return batch
 
 
 def coin_tosses(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
@@ -35,7 +42,7 @@ def cross_at_one_point(mothers: torch.Tensor, fathers: torch.Tensor, generator: 
 
 
 def mutate(genes: torch.Tensor, rate: float, scale: float, generator: torch.Generator) -> torch.Tensor:
-    """Add N(0, scale) to each gene with probability `rate`.
+    """Add N(0, scale) to each gene with probability `rate`, in place.
 
     EvoTorch's `GaussianMutation` draws a number for every gene. Drawing the gaps between mutations instead
     has the same distribution, at a fraction of the cost.
@@ -43,11 +50,10 @@ def mutate(genes: torch.Tensor, rate: float, scale: float, generator: torch.Gene
     if rate == 0:
         return genes
     if rate == 1:
-        return genes + torch.empty_like(genes).normal_(0, scale, generator=generator)
+        return genes.add_(torch.empty_like(genes).normal_(0, scale, generator=generator))
     size = genes.numel()
     enough = int(size * rate + 8 * sqrt(size * rate) + 8)
     gaps = torch.empty(enough, device=genes.device).geometric_(rate, generator=generator)
     positions = gaps.clamp_(1, size + 1).long().cumsum(0).clamp_(max=size + 1) - 1
-    noise = genes.new_zeros(size + 1)  # the last place takes all that fall beyond the end
-    noise[positions] = gaps.normal_(0, scale, generator=generator)
-    return noise[:size].view(genes.shape).add_(genes)
+    noise = gaps.normal_(0, scale, generator=generator).mul_(positions < size)
+    return genes.view(-1).index_add_(0, positions.clamp_(max=size - 1), noise).view(genes.shape)

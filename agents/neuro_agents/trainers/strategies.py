@@ -93,10 +93,22 @@ class SnesTrainer(StrategyTrainer):
         return SNES(self.problem, **common)
 
 
+class LeanCmaes(CMAES):
+    def update_C(self, zs: torch.Tensor, ys: torch.Tensor, assigned_weights: torch.Tensor, h_sig: torch.Tensor) -> None:
+        """The samples' term as one matrix product. EvoTorch builds a matrix for each: gigabytes, and most of the time."""
+        if self.separable:
+            return super().update_C(zs, ys, assigned_weights, h_sig)
+        super().update_C(zs[:0], ys[:0], assigned_weights[:0], h_sig)
+        shrunk = assigned_weights * zs.shape[1] / zs.square().sum(1)  # active CMA-ES, for the negative weights
+        weights = assigned_weights.where(assigned_weights > 0, shrunk) if self.active else assigned_weights
+        self.C: torch.Tensor = self.C.addmm(ys.T * weights, ys, alpha=float(self.c_mu))
+        return None
+
+
 class CmaesTrainer(StrategyTrainer):
     Settings = StrategySettings
 
     def algorithm(self, **common: Any) -> Any:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "To copy construct")  # EvoTorch's own call of torch.tensor
-            return CMAES(self.problem, separable=self.policy.size > FULL_COVARIANCE_UP_TO, **common)
+            return LeanCmaes(self.problem, separable=self.policy.size > FULL_COVARIANCE_UP_TO, **common)

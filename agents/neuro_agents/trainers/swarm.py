@@ -48,7 +48,9 @@ class ParticleSwarm(SearchAlgorithm):
         """A mean of the best places, weighted by rank. With hundreds of weights it is far better than any one."""
         count = max(1, round(self._settings.leaders * len(self.places)))
         weights = ((count + 0.5) / torch.arange(1, count + 1, device=self.places.device)).log()
-        return weights / weights.sum() @ self.best_places[self.best_scores.argsort(descending=True, stable=True)[:count]]
+        return (
+            weights / weights.sum() @ self.best_places[self.best_scores.argsort(descending=True, stable=True)[:count]]
+        )
 
     def _step(self) -> None:
         settings, begun = self._settings, bool(self.best_scores.isfinite().any())
