@@ -20,7 +20,7 @@ def font(size: int) -> Any:
 
 
 class Sketch:
-    """A picture, transparent unless it has a `ground`, that is drawn large and then shrunk, because Pillow does not smooth edges."""
+    """Drawn large and then shrunk, because Pillow does not smooth edges. Without a `ground` it is transparent."""
 
     def __init__(self, width: int, height: int, ground: str | None = None) -> None:
         self._image = Image.new("RGB" if ground else "RGBA", (width * OVERSAMPLING, height * OVERSAMPLING), ground or 0)

@@ -22,6 +22,7 @@ GROUPS = {
     "adapters": ("adapters:rows", "Stable-Baselines3's VecEnv"),
     "learning": ("learning:quick", "Learning with default settings"),
     "hard": ("learning:hard", "Harder tasks with default settings"),
+    "baselines": ("learning:baselines", "Evolution beside PPO"),
     "tic-tac-toe": ("learning:tic_tac_toe", "Evolving tic-tac-toe with default settings"),
     "boxes": ("learning:boxes", "Evolving dots-and-boxes with default settings"),
     "solver": ("boards:solving", "The dots-and-boxes solver"),
@@ -47,7 +48,7 @@ def hardware(device: str) -> str:
         return torch.cuda.get_device_name()
     described = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", described.read_text()) if described.exists() else None
-    return f"{THREADS} cores of {name[1] if name else platform.machine()}"
+    return f"{THREADS} core{'s' * (THREADS > 1)} of {name[1] if name else platform.machine()}"
 
 
 def line(row: dict[str, Any]) -> str:

@@ -95,7 +95,7 @@ class SnesTrainer(StrategyTrainer):
 
 class LeanCmaes(CMAES):
     def update_C(self, zs: torch.Tensor, ys: torch.Tensor, assigned_weights: torch.Tensor, h_sig: torch.Tensor) -> None:
-        """The samples' term as one matrix product. EvoTorch builds a matrix for each: gigabytes, and most of the time."""
+        """The samples' term as one matrix product. EvoTorch builds a matrix for each, which takes gigabytes."""
         if self.separable:
             return super().update_C(zs, ys, assigned_weights, h_sig)
         super().update_C(zs[:0], ys[:0], assigned_weights[:0], h_sig)
