@@ -121,9 +121,9 @@ def connected(workers: int | None, address: str | None, device: str) -> Iterator
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address:
-            _check_reachable(address)
+            hidden = _is_on_loopback_alone(address)
             try:
-                with _on_loopback() if address.startswith(("127.", "localhost:")) else nullcontext():
+                with _on_loopback() if hidden else nullcontext():
                     ray.init(address, **quiet)
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise UsageError(f"cannot join the Ray cluster at {address}: {error}") from error
@@ -157,11 +157,19 @@ def _on_loopback() -> Iterator[None]:
         yield
 
 
-def _check_reachable(address: str) -> None:
-    """Ray would keep trying for minutes."""
-    if address != "auto":
-        host, _, port = address.removeprefix("ray://").rpartition(":")
-        try:
-            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        except (OSError, ValueError, OverflowError) as error:
-            raise UsageError(f"no Ray cluster answers at {address}, which must be HOST:PORT or auto: {error}") from None
+def _is_on_loopback_alone(address: str) -> bool:
+    """Raises if nothing answers at all, as Ray would keep trying for minutes."""
+    if address == "auto":
+        return False
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not _answers(host.strip("[]"), port):
+        raise UsageError(f"no Ray cluster answers at {address}, which must be HOST:PORT or auto")
+    return host in ("127.0.0.1", "localhost") and not _answers(ray.util.get_node_ip_address(), port)
+
+
+def _answers(host: str, port: str) -> bool:
+    try:
+        socket.create_connection((host, int(port)), timeout=5).close()
+    except (OSError, ValueError, OverflowError):
+        return False
+    return True

@@ -78,9 +78,8 @@ def fine_tune(
     better, or a dict of these with their weights. Further keywords are settings, such as `generations` and `layers`.
     """
     if not isinstance(model, nn.Module):
-        if not isinstance(model, Agent | str | os.PathLike) or any(
-            x is not None for x in (train, validation, test, fitness)
-        ):
+        has_data = any(given is not None for given in (train, validation, test, fitness))
+        if has_data or not isinstance(model, Agent | str | os.PathLike):
             raise UsageError("fine_tune takes an agent and no data, or a torch.nn.Module and its data")
         env = (model if isinstance(model, Agent) else load(model, env=settings.get("env"))).env_id
         common = {"seed": seed, "device": device, "out": out, "resume": resume, "on_progress": on_progress}

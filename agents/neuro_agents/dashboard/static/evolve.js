@@ -78,8 +78,8 @@ function direct() {
 }
 
 async function poll() {
-  const follows = !aside && theatre.speed() < Infinity;
-  const news = await call("/api/training/look", { since: records.length, showing: follows ? Math.max(1, shown + isOver, shown ? 0 : records.length) : null });
+  const wanted = Math.max(1, records.length, aside ? 0 : shown + isOver);
+  const news = await call("/api/training/look", { since: records.length, showing: theatre.speed() < Infinity ? wanted : null });
   if (news?.name !== training?.name || (news?.generations ?? 0) < records.length) {
     const missed = records.length > 0;
     [training, records, shown, isOver] = [news, [], 0, true];
@@ -95,7 +95,6 @@ async function poll() {
   }
   showStatus();
   if (ended && records.length) await listModels(`runs/${news.name}`);
-  if (theatre.speed() === Infinity && !aside && records.length > shown && !theatre.isEmpty() && !isActive()) isOver = true;
   direct();
 }
 
