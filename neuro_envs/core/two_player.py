@@ -63,6 +63,9 @@ class Prover(Protocol):
 
     def value(self) -> int: ...
 
+    def reaches(self, value: int) -> bool:
+        """Whether the position has that value or more, which is quicker to tell."""
+
     def keeps(self, move: int, value: int) -> bool:
         """Whether `move` leads to that value or more."""
 

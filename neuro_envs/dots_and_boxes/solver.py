@@ -82,8 +82,11 @@ class Solver:
         low, high = -coins, coins
         while low < high:  # most values lie near 0, and each answer makes the next one cheaper
             target = min(max(coins % 2, low + 2), high)
-            low, high = (target, high) if self._reaches(self._free, target) else (low, target - 2)
+            low, high = (target, high) if self.reaches(target) else (low, target - 2)
         return low
+
+    def reaches(self, value: int) -> bool:
+        return self._reaches(self._free, value)
 
     def keeps(self, edge: int, value: int) -> bool:
         completed, rest = sum(self._state.sides[box] == 3 for box in boxes_beside(self._state, edge)), self._free.copy()

@@ -48,6 +48,9 @@ class Solver:
     def value(self) -> int:
         return int(values()[position_number(self._own, self._others)])
 
+    def reaches(self, value: int) -> bool:
+        return self.value() >= value
+
     def keeps(self, move: int, value: int) -> bool:
         return -int(values()[position_number(self._others, self._own | only(move))]) >= value
 

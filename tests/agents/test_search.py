@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,11 +9,13 @@ import pytest
 import neuro_agents as na
 from neuro_agents.board_scores import losable_games
 from neuro_agents.search.gumbel import Search
+from neuro_agents.search.proofs import Proofs
 from neuro_agents.shipped import shipped_models
 from neuro_agents.tournaments import Match, ratings
 from neuro_envs import UsageError, make_game
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.game import readable
+from neuro_envs.core.two_player import OPPONENTS
 from support import make
 
 
@@ -124,3 +127,11 @@ def test_the_tournament_command_ranks_opponents_and_models(run):
     assert [rating["player"] for rating in result["ratings"]][2:] == ["medium", "random"]
     assert all(match["wins"] == 0 for match in result["matches"] if match["opponent"] not in ("medium", "random"))
     assert "two-player" in run("tournament jump-runner-1 a b")[2]
+
+
+def test_a_drawn_position_gets_the_move_that_the_other_player_may_answer_wrongly():
+    """After a corner and the middle, all moves draw, but only a threat can go unanswered by a careless player."""
+    game = replace(make_game("tic-tac-toe", opponent=None), players={"easy": OPPONENTS["easy"]})
+    batch = Batch(game, 1)
+    batch.reset(0, {"moves": [0, 4]})
+    assert Proofs(game.prover(), batch, 10**6, np.inf).narrow([5, 7, 1]) == [1]

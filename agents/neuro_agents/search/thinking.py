@@ -1,7 +1,6 @@
 """A network with a budget: it asks the solver first, and searches where that does not reach."""
 
 import threading
-from contextlib import suppress
 from math import inf
 from time import perf_counter
 from typing import Any
@@ -14,18 +13,18 @@ from neuro_agents.policies.boards import PolicyValueNetwork
 from neuro_agents.policies.threads import one_thread
 from neuro_agents.search.budget import MAX_SIMULATIONS, Budget
 from neuro_agents.search.gumbel import Assess, Search
+from neuro_agents.search.proofs import Proofs
 from neuro_agents.task import Task
-from neuro_envs import OutOfReachError, UsageError
+from neuro_envs import UsageError
 from neuro_envs.core.backend import Backend, to_numpy
 from neuro_envs.core.batch import Batch
-from neuro_envs.core.compiler import Array, State
-from neuro_envs.core.game import Game, readable
+from neuro_envs.core.compiler import Array
+from neuro_envs.core.game import Game
 from neuro_envs.core.two_player import Prover
 
 WIDTH = 16
 SOLVERS_SHARE, SPARE = 0.75, 0.05  # of the time
-EFFORT_A_SECOND, EFFORT_A_SIMULATION = 2_000_000, 300  # the solver's positions that take about as long
-GAMBLE_ABOVE = 24  # legal moves. A lost game that long is played for a mistake, and not for the smallest loss.
+EFFORT_A_SECOND, EFFORT_A_SIMULATION = 2_500_000, 300  # the solver's positions that take at least as long
 
 
 def assessor(module: Any, precision: str = "float32") -> Assess:
@@ -58,11 +57,8 @@ class Thinker:
         moves = [move for move in np.argsort(-scores, kind="stable").tolist() if allowed[move]]
         batch = Batch(game, 1)
         batch.restore(observation[None])
-        s = readable(batch.records()[0])
-        if len(moves) > 1 and self._prover and self._prover.is_promising(s, self._effort):
-            effort = 10 * self._effort if self._budget.seconds else self._effort
-            self._prover.consider(s, effort, began + SOLVERS_SHARE * seconds)
-            moves = _narrowed(self._prover, s, moves)
+        if len(moves) > 1 and self._prover:
+            moves = Proofs(self._prover, batch, self._effort, began + SOLVERS_SHARE * seconds).narrow(moves)
         if len(moves) > 1:
             simulations = self._budget.simulations or min(MAX_SIMULATIONS, int(seconds * MAX_SIMULATIONS))
             allowed = np.isin(np.arange(len(scores)), moves)[None]
@@ -78,23 +74,6 @@ class Thinker:
         while report.masks.sum() > 2:
             report = batch.step(report.masks.argmax(1))
         self.choose(game, report.observations[0], report.masks[0])
-
-
-def _narrowed(prover: Prover, s: State, moves: list[int]) -> list[int]:
-    """The `moves`, best first, that the solver leaves to choose from: one, if it has time to prove enough."""
-    lead, left = s.lead * (1 - 2 * s.turn), moves
-    with suppress(OutOfReachError):
-        for needed in (1 - lead, -lead):  # to win, or else to draw
-            left = list(moves)
-            while left and not prover.keeps(left[0], needed):
-                del left[0]
-            if left:
-                moves, left = left, left[:1]
-                break
-        if left or len(moves) <= GAMBLE_ABOVE:
-            value = prover.value()
-            left = [next((move for move in moves if prover.keeps(move, value)), (left or moves)[0])]
-    return left or moves
 
 
 class ThinkingPolicy(Policy):
