@@ -19,8 +19,7 @@ def generator():
 
 @pytest.mark.parametrize("rate", [0, 0.01, 0.5, 1])
 def test_mutation_hits_every_gene_at_its_rate_and_scale(rate, generator):
-    genes = torch.ones(40_000, 10)
-    change = mutate(genes, rate, 0.5, generator) - genes
+    change = mutate(torch.ones(40_000, 10), rate, 0.5, generator) - 1
     np.testing.assert_allclose((change != 0).float().mean(0), rate, atol=4 * (rate * (1 - rate) / 40_000) ** 0.5 + 1e-4)
     assert change.square().mean() == pytest.approx(rate * 0.25, rel=0.08)
 
