@@ -52,7 +52,8 @@ def theirs(population: int, actors: int | None) -> float:
     while perf_counter() < began + 2:
         search.step()
     rate = (search.status["total_interaction_count"] - before) / (perf_counter() - began)
-    problem.kill_actors()
+    if actors:
+        problem.kill_actors()
     return rate
 
 
