@@ -5,6 +5,7 @@ import math
 import os
 import re
 import reprlib
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -43,7 +44,7 @@ def read_table(path: str | os.PathLike[str], columns: int | Sequence[str]) -> Ta
     lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
     separator = max(SEPARATORS, key=lambda mark: _numbers_found(path, lines, mark))
     width, numbers = len(wanted), []
-    values: list[list[float]] = []
+    values = array("d")  # and not a list for each row, which the garbage collector would visit again and again
     for number, cells in _rows(path, lines, separator):
         row, heading = [_number(cell, separator) for cell in cells], [cell.lower() for cell in cells]
         if names and not values and set(names) <= set(heading):
@@ -55,11 +56,11 @@ def read_table(path: str | os.PathLike[str], columns: int | Sequence[str]) -> Ta
                 if not math.isfinite(row[column]):
                     found = reprlib.repr(cells[column])
                     raise UsageError(f"{path}, row {number}, column {column + 1}: {found} is not a number")
-            values.append([row[column] for column in wanted])
+            values.extend(row[column] for column in wanted)
             numbers.append(number)
     if not values:
         raise UsageError(f"{path} has no rows of {len(wanted)} numbers: save it as CSV, in UTF-8")
-    return Table(path, np.array(values), np.array(numbers))
+    return Table(path, np.array(values).reshape(len(numbers), -1), np.array(numbers))
 
 
 def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -4,7 +4,6 @@ The names here load on first use, so that the command line starts at once.
 """
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,9 +16,6 @@ if TYPE_CHECKING:
     from neuro_agents.tuning.api import fine_tune
 
 __all__ = ["Agent", "compare", "evaluate", "evolve", "fine_tune", "load", "save", "tournament", "train"]
-
-# Huge pages for torch's large tensors, as NumPy has by default. That halves the operators' time on large populations.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 _HOMES = {
     "Agent": "agent",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
@@ -9,8 +10,9 @@ import gymnasium as gym
 import numpy as np
 
 import neuro_envs
+from neuro_envs import OutOfReachError
 from neuro_envs.core.backend import backend_for, to_numpy
-from neuro_envs.dots_and_boxes.solver import EFFORT
+from neuro_envs.dots_and_boxes.solver import EFFORT, MAX_TABLE_BITS, Solver, position
 from scripts.benchmarks.measure import Row, Work, bytes_of, duration, finish, race
 
 TIC_TAC_TOE, BOXES = neuro_envs.resolve("tic-tac-toe"), neuro_envs.resolve("dots-and-boxes")
@@ -163,7 +165,24 @@ def solving(device: str) -> Iterator[Row]:
     neuro_envs.dots_and_boxes.solve([], 1, 1)  # compiles
     yield _solved(3, 3, EFFORT)
     yield _solved(3, 4, EFFORT, (10, 2))
-    yield _solved(4, 4, 10**9)
+    solver, began = Solver(MAX_TABLE_BITS), perf_counter()
+    solver.consider(position((), 4, 4), 10**12, began + 100)
+    try:
+        found = f"margin {solver.value()} in {duration(perf_counter() - began)}"
+    except OutOfReachError:
+        found = "not solved in 100 s"
+    yield Row("The empty 4x4 board: its margin alone, with a table of 1 GB", found)
+    yield Row("4x4 after scattered moves, the fewest of 8, 6, 4 and 2 that 10 s solve", _fewest_moves())
+
+
+def _fewest_moves() -> str:
+    order, reached = np.random.default_rng(0).permutation([0, 6, 9, 15, 16, 22, 29, 35]).tolist(), "none"
+    with suppress(OutOfReachError):
+        for count in (8, 6, 4, 2):
+            solver, began = Solver(24), perf_counter()
+            solver.consider(position(order[:count], 4, 4), 10**12, began + 10)
+            reached = f"{count} moves: margin {solver.value()} in {duration(perf_counter() - began)}"
+    return reached
 
 
 def _solved(rows: int, cols: int, effort: int, limits: tuple[float, float] | None = None) -> Row:

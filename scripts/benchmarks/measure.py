@@ -2,11 +2,9 @@
 
 import ctypes
 import gc
-import mmap
 import os
 import statistics
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -81,20 +79,17 @@ def seconds_of(work: Callable[[], Any], least: float = 0.1) -> float:
 
 
 def bytes_of(work: Callable[[], Any]) -> int:
-    """The most resident memory that a call adds, sampled every millisecond. For Linux."""
+    """The most resident memory that a call adds. For Linux."""
 
-    def resident() -> int:
-        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    def peak() -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
-    before = peak = resident()
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(work)
-        while not wait([running], 0.001).done:
-            peak = max(peak, resident())
-        running.result()
-    return max(peak, resident()) - before
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts anew
+    before = peak()
+    work()
+    return peak() - before
 
 
 def duration(seconds: float) -> str:
