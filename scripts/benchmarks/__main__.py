@@ -28,7 +28,7 @@ GROUPS = {
     "solver": ("boards:solving", "The dots-and-boxes solver"),
     "imitation": ("players:imitation", "Imitation in dots-and-boxes"),
     "player": ("players:strength", "The dots-and-boxes player"),
-    "ratings": ("players:ratings", "Elo ratings on 5x5, from 100 games a pair"),
+    "ratings": ("players:ratings", "Elo ratings on 5x5, from 50 games a pair"),
     "swarm": ("tuning:speed", "The particle swarm"),
     "mnist": ("tuning:gains", "The particle swarm on MNIST"),
     "dashboard": ("dashboard:rows", "The dashboard"),

@@ -93,5 +93,5 @@ def _move(agent: na.Agent, position: dict[str, Any]) -> int:
 
 def ratings(device: str) -> Iterator[Row]:
     players = ["hard", "medium", "easy", f"{BOXES}-ppo", f"{BOXES}-imitation", f"{BOXES}@0", f"{BOXES}@0.02"]
-    for rating in na.tournament(BOXES, players, games=100, env_kwargs={"rows": 5, "cols": 5}).ratings:
+    for rating in na.tournament(BOXES, players, games=50, env_kwargs={"rows": 5, "cols": 5}).ratings:
         yield Row(f"`{rating.player}`", "{:.0f} ({:.0f} to {:.0f})".format(rating.elo, *rating.interval))
