@@ -1,6 +1,5 @@
 """Ray, on a cluster of two nodes on this machine."""
 
-import gc
 import os
 import signal
 import subprocess
@@ -21,12 +20,6 @@ from neuro_envs import UsageError
 SETTINGS = {"generations": 6, "population": 31, "validation_episodes": 100}
 
 
-@pytest.fixture(autouse=True, scope="module")
-def no_connections_left_for_tests_that_fork():
-    yield
-    gc.collect()
-
-
 @pytest.fixture
 def two_nodes(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
@@ -43,6 +36,14 @@ def course_of(run):
     return [replace(record, seconds=0) for record in run.history], run.agent.weights.tolist()
 
 
+def test_two_nodes_in_a_process_of_their_own():
+    """What a Ray cluster leaves in a process crashes its forked children, and other quick tests fork."""
+    line = [sys.executable, "-m", "pytest", __file__, "-m", "slow", "-k", "killed", "-p", "no:cacheprovider"]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=300)
+    assert "1 passed" in done.stdout, done.stdout
+
+
+@pytest.mark.slow
 def test_two_workers_give_the_local_result_even_if_one_is_killed(two_nodes):
     job = Job.plan("jump-runner-4", device="cpu", settings=SETTINGS)
     with connected(None, two_nodes.address, "cpu") as cluster:
