@@ -70,6 +70,11 @@ class Prover(Protocol):
         """Whether `move` leads to that value or more."""
 
 
+def movers_lead(s: State) -> int:
+    """How far the player to move is ahead."""
+    return s.lead * (1 - 2 * s.turn)
+
+
 def solution(prover: Prover, legal: Iterable[int]) -> Solution:
     value = prover.value()
     return Solution(value, [move for move in legal if prover.keeps(move, value)])

@@ -13,7 +13,7 @@ from neuro_agents.dashboard.shelf import offered
 from neuro_envs import OutOfReachError, UsageError, make_game
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.game import readable
-from neuro_envs.core.two_player import Prover
+from neuro_envs.core.two_player import Prover, movers_lead
 
 VERDICT_SECONDS, VERDICT_EFFORT = 0.5, 1_000_000
 
@@ -53,7 +53,7 @@ class Position:
         if self.state.over or not self.game.prover:
             return None
         prover, alone = _prover(self.game.prover)
-        lead = self.state.lead * (1 - 2 * self.state.turn)
+        lead = movers_lead(self.state)
         if not prover.is_promising(self.state, VERDICT_EFFORT):
             return None
 

@@ -8,7 +8,7 @@ from neuro_envs import OutOfReachError
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.compiler import State
 from neuro_envs.core.game import readable
-from neuro_envs.core.two_player import PERFECT, Prover
+from neuro_envs.core.two_player import PERFECT, Prover, movers_lead
 
 EXACT_UP_TO = 24  # legal moves. From there on the margin counts, and before only who wins.
 REPLIES = 12  # that are tried for each trap
@@ -31,7 +31,7 @@ class Proofs:
         return self._left
 
     def _prove(self, moves: list[int]) -> None:
-        prover, lead, needed = self._prover, _lead(self._state), None
+        prover, lead, needed = self._prover, movers_lead(self._state), None
         prover.consider(self._state, *self._limits)
         for goal in (1 - lead, -lead):  # to win, or else to draw
             self._left = list(moves)
@@ -51,7 +51,7 @@ class Proofs:
 
     def _set_trap(self, moves: list[int], needed: int | None) -> None:
         """Of the moves that keep what is `needed`, the one that does best against a sound player who does not plan."""
-        prover, best = self._prover, 0 if needed is None else REPLIES * int(_lead(self._state) + needed == 0)
+        prover, best = self._prover, 0 if needed is None else REPLIES * int(movers_lead(self._state) + needed == 0)
         heuristics = [code for code in self._batch.game.players.values() if code != PERFECT]
         for move in moves:
             prover.consider(self._state, *self._limits)
@@ -68,10 +68,6 @@ class Proofs:
     def _points(self, s: State) -> int:
         """With perfect play from here: 2 for a win, and 1 for a draw."""
         if s.over:
-            return int(np.sign(_lead(s))) + 1
+            return int(np.sign(movers_lead(s))) + 1
         self._prover.consider(s, *self._limits)
-        return self._prover.reaches(-_lead(s)) and 1 + self._prover.reaches(1 - _lead(s))
-
-
-def _lead(s: State) -> int:
-    return s.lead * (1 - 2 * s.turn)
+        return self._prover.reaches(-movers_lead(s)) and 1 + self._prover.reaches(1 - movers_lead(s))

@@ -83,12 +83,11 @@ class ImitationTrainer(GradientTrainer):
 
     def batches(self, rng: np.random.Generator) -> Iterator[Lessons]:
         if self._fixed:
-            sets = [self._fixed]
+            played = sets = [self._fixed]
         else:
-            sets = [teachers_games(batch, self.settings.teacher, rng) for batch in self._batches]
-        self.steps += sum(len(lessons.masks) for lessons in sets)
-        if not self._fixed:
-            sets = [self._unlearned(lessons, rng) for lessons in sets]
+            played = [teachers_games(batch, self.settings.teacher, rng) for batch in self._batches]
+            sets = [self._unlearned(lessons, rng) for lessons in played]
+        self.steps += sum(len(lessons.masks) for lessons in played)
         for _ in range(self.settings.epochs):
             yield from shuffled(sets, self.settings.batch_size, rng)
 

@@ -29,7 +29,7 @@ from neuro_agents.training.settings import Positive, Rate
 from neuro_envs import OutOfReachError, UsageError
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.game import Game, readable
-from neuro_envs.core.two_player import solution
+from neuro_envs.core.two_player import movers_lead, solution
 
 WIDTH = 8
 FORESIGHT = 0.7  # the part of a searched position's value that is the next one's
@@ -117,5 +117,5 @@ class SelfPlayTrainer(GradientTrainer):
                     self._prover.consider(s, effort)
                     found = solution(self._prover, np.flatnonzero(masks[i]).tolist())
                     targets[i, found.best_moves], solved[i] = 1, True
-                    values[i] = worth(s.lead * (1 - 2 * s.turn) + found.value)
+                    values[i] = worth(movers_lead(s) + found.value)
         return solved
