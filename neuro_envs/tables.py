@@ -6,9 +6,13 @@ import os
 import re
 import reprlib
 from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import chain, filterfalse, islice
 from pathlib import Path
+from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +22,13 @@ from neuro_envs.errors import UsageError, check_size
 MAX_BYTES = 2**26
 SEPARATORS = ",;\t| "
 SPREADSHEET_ERROR = re.compile(r"#[^\sa-z]+")  # such as #N/A, which is a bad value and no comment
+MISSING_VALUE = re.compile(r"(?i:n/?a|nan|null|none|[+-]?inf|\?)|" + SPREADSHEET_ERROR.pattern)
 SAMPLE = 50  # rows that decide which separator a file has
+LONGEST_CHANCE_COUNT = 8  # a longer row that reads 0, 1, 2, ... is a header
+MAX_TITLES = 1000  # rows above the data that are searched for a faulty header
+LONGEST_HEADER = 1000  # characters that are searched for names
+PROSE_SHARE = 2 / 3  # of the words of a title, at most, are names
+SIMILARITY = 0.75  # difflib's ratio between a name and a misspelling of it
 
 
 class Table(NamedTuple):
@@ -32,53 +42,198 @@ class Table(NamedTuple):
             raise UsageError(f"{self.path}, row {self.lines[good.argmin()]}: {rule}")
 
 
+class _Row(NamedTuple):
+    number: int  # in the file, from 1
+    cells: list[str]
+
+
+class _Layout(NamedTuple):
+    wanted: Sequence[int]  # the cell of each column that the caller asked for
+    width: int  # of every row of data
+
+
 def read_table(path: str | os.PathLike[str], columns: int | Sequence[str]) -> Table:
     """Read rows of numbers. `columns` is their count, or their names, which a header may put in any order.
 
-    Blank rows, `#` comments, and a title or header above the data are skipped. Any other row must be whole.
+    Blank rows, `#` comments, and titles above the data are skipped. Any other row must be whole. A header with wrong
+    names raises, and so does a first row that could be either a header or data.
     """
     path = Path(path)
     check_size(path, MAX_BYTES, "a table")
     names = [] if isinstance(columns, int) else [name.lower() for name in columns]
-    wanted = list(range(columns if isinstance(columns, int) else len(names)))
+    count = columns if isinstance(columns, int) else len(names)
     lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
     separator = max(SEPARATORS, key=lambda mark: _numbers_found(path, lines, mark))
-    width, numbers = len(wanted), []
+    (wanted, width), rows = _Preamble(path, separator, names, count).read(_rows(path, lines, separator))
+    numbers = []
     values = array("d")  # and not a list for each row, which the garbage collector would visit again and again
-    for number, cells in _rows(path, lines, separator):
-        row, heading = [_number(cell, separator) for cell in cells], [cell.lower() for cell in cells]
-        if names and not values and set(names) <= set(heading):
-            wanted, width = [heading.index(name) for name in names], len(cells)
-        elif values or 2 * _count(row) >= min(len(wanted), len(row) + 1):
-            if len(row) != width:
-                raise UsageError(f"{path}, row {number}: it has {len(row)} values, not {width}")
-            for column in wanted:
-                if not math.isfinite(row[column]):
-                    found = reprlib.repr(cells[column])
-                    raise UsageError(f"{path}, row {number}, column {column + 1}: {found} is not a number")
-            values.extend(row[column] for column in wanted)
-            numbers.append(number)
+    for number, cells in rows:
+        if len(cells) != width:
+            raise UsageError(f"{path}, row {number}: it has {len(cells)} values, not {width}")
+        for column in wanted:
+            value = _number(cells[column], separator)
+            if not math.isfinite(value):
+                found = reprlib.repr(cells[column])
+                raise UsageError(f"{path}, row {number}, column {column + 1}: {found} is not a number")
+            values.append(value)
+        numbers.append(number)
     if not values:
-        raise UsageError(f"{path} has no rows of {len(wanted)} numbers: save it as CSV, in UTF-8")
+        raise UsageError(f"{path} has no rows of {count} numbers: save it as CSV, in UTF-8")
     return Table(path, np.array(values).reshape(len(numbers), -1), np.array(numbers))
 
 
-def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+@dataclass(frozen=True)
+class _Preamble:
+    """Tells titles, the header and the first row of data apart."""
+
+    path: Path
+    separator: str
+    names: list[str]  # empty if the columns have none
+    count: int
+
+    def read(self, rows: Iterator[_Row]) -> tuple[_Layout, Iterable[_Row]]:
+        """Returns where the columns are, and the rows of data."""
+        header: _Layout | None = None
+        skipped: deque[_Row] = deque(maxlen=MAX_TITLES)
+        data: list[_Row] = []
+        for row in rows:
+            if _is_comment(row):
+                skipped.append(row)
+            elif found := self._named_header(row) or self._indexed_pandas_header(row):
+                header = found
+            elif self._is_data(row, header):
+                data.append(row)
+                break
+            else:
+                skipped.append(row)
+        rest = filterfalse(_is_comment, rows)
+        if data and not header:
+            self._refuse_wrong_header(skipped, len(data[0].cells))
+            data += islice(rest, 1)
+            if not any(self._is_placeholders(row) for row in skipped) and self._is_pandas_header(*data):
+                del data[0]
+        return header or _Layout(range(self.count), self.count), chain(data, rest)
+
+    def _error(self, row: _Row, cause: str) -> UsageError:
+        return UsageError(f"{self.path}, row {row.number}: {cause}")
+
+    def _named_header(self, row: _Row) -> _Layout | None:
+        heading = [cell.lower() for cell in row.cells]
+        if not self.names or not set(self.names) <= set(heading):
+            return None
+        if any(heading.count(name) > 1 for name in self.names):
+            raise self._wrong_header(row)
+        return _Layout([heading.index(name) for name in self.names], len(heading))
+
+    def _counts_from_zero(self, cells: list[str]) -> bool:
+        """pandas numbers columns that have no names."""
+        return cells == [str(column) for column in range(self.count)]
+
+    def _indexed_pandas_header(self, row: _Row) -> _Layout | None:
+        """`,0,1,2,3`, above rows that each begin with their index."""
+        index = row.cells[: -self.count]
+        if index and not self._count_numbers(index) and self._counts_from_zero(row.cells[len(index) :]):
+            return _Layout(range(len(index), len(row.cells)), len(row.cells))
+        return None
+
+    def _is_pandas_header(self, first: _Row, second: _Row | None = None) -> bool:
+        """Whether the first row is `0,1,2,3` and no data. Raises if it could be either."""
+        if not self._counts_from_zero(first.cells):
+            return False
+        # pandas writes a float with its decimal mark even if it is whole, so it wrote no row of data without one.
+        below = second.cells if second else []
+        floats = all(re.search("[.,]", cell) for cell in below) and any(cell.endswith((".0", ",0")) for cell in below)
+        if floats or self.count > LONGEST_CHANCE_COUNT:
+            return True
+        raise self._error(
+            first,
+            f"{self.separator.join(first.cells)} could be data, or the header that pandas writes: "
+            "if it is a header, delete it, and if it is data, write its first value as 0.0",
+        )
+
+    def _count_numbers(self, cells: list[str]) -> int:
+        return _count([_number(cell, self.separator) for cell in cells])
+
+    def _is_full(self, row: _Row, width: int) -> bool:
+        """Whether it fills `width` columns, an index aside. Words with a number, such as a year, are a title."""
+        has_spaces = self.separator == " " or any(" " in cell for cell in row.cells)
+        return len(row.cells) == width and all(row.cells[1:]) and not (has_spaces and self._count_numbers(row.cells))
+
+    def _is_data(self, row: _Row, header: _Layout | None) -> bool:
+        """A row with bad values counts too, so that it is reported and not skipped."""
+        filled = [cell for cell in row.cells if cell]
+        numbers = self._count_numbers(filled)
+        missing = sum(bool(MISSING_VALUE.fullmatch(cell)) for cell in filled)
+        if 2 * (numbers + missing) >= min(self.count, len(filled) + 1):
+            return True
+        return header is not None and numbers > 0 and self._is_full(row, header.width)
+
+    def _is_placeholders(self, row: _Row) -> bool:
+        """`a,b,c` or `V1,V2,V3`, which say no more about the columns than a file without a header does."""
+        heading = [cell.lower() for cell in row.cells]
+        stem = heading[0].rstrip(digits)
+        numbered = [[f"{stem}{start + i}" for i in range(self.count)] for start in (0, 1)]
+        return bool(stem) and heading in (list(ascii_lowercase[: self.count]), *numbered)
+
+    def _names_in(self, row: _Row) -> list[str]:
+        """The names that a row lists, even if misspelt or wrongly separated. Empty if it only mentions some."""
+        text = self.separator.join(row.cells).lower().lstrip("# ")[:LONGEST_HEADER]
+        words = re.findall(r"[^\W\d_]+", text)
+        found = [name for word in words for name in get_close_matches(word, self.names, 1, SIMILARITY)]
+        if len(words) == 1:
+            return found if words == found else []
+        is_prose = " " in text and len(found) <= len(words) * PROSE_SHARE
+        return [] if is_prose else found
+
+    def _refuse_wrong_header(self, skipped: Sequence[_Row], width: int) -> None:
+        """Skipping a header as if it were a title would leave the columns in an order that nobody has checked."""
+        for row in reversed(skipped if self.names else []):
+            found = self._names_in(row)
+            if _is_comment(row):  # `numpy.savetxt` writes its header as one
+                if found != sorted(found, key=self.names.index):
+                    cause = f"this comment lists the columns in another order than {', '.join(self.names)}"
+                    raise self._error(row, f"{cause}: remove its # to make it the header, or delete it")
+            elif found or (self._is_full(row, width) and not self._is_placeholders(row)):
+                raise self._wrong_header(row)
+
+    def _wrong_header(self, row: _Row) -> UsageError:
+        heading = [cell.lower() for cell in row.cells]
+        others = [cell for cell in heading if cell not in self.names]
+        faults = [f"repeats {name!r}" for name in self.names if heading.count(name) > 1]
+        for name in self.names:
+            if name not in heading:
+                similar = "".join(f" (it has {reprlib.repr(cell)})" for cell in get_close_matches(name, others, 1))
+                faults.append(f"lacks {name!r}{similar}")
+        return self._error(
+            row,
+            f"the header {' and '.join(faults)}: name each of the columns {', '.join(self.names)} once, "
+            "separated as the values are, or put # before the row if it is a title",
+        )
+
+
+def _is_comment(row: _Row) -> bool:
+    first = row.cells[0]
+    return first.startswith("#") and not (len(row.cells) > 1 and SPREADSHEET_ERROR.fullmatch(first))
+
+
+def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[_Row]:
+    """All but the blank ones."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells and (not cells[0].startswith("#") or (len(cells) > 1 and SPREADSHEET_ERROR.fullmatch(cells[0]))):
-                yield reader.line_num, cells
+            if cells:
+                yield _Row(reader.line_num, cells)
     except csv.Error as error:
         raise UsageError(f"{path}, row {reader.line_num}: {error}") from None
 
 
 def _numbers_found(path: Path, lines: list[str], separator: str) -> int:
     """In rows that hold nothing else, as a wrong separator leaves a number here and there."""
-    rows = [[_number(cell, separator) for cell in cells] for _, cells in islice(_rows(path, lines, separator), SAMPLE)]
+    sample = islice(filterfalse(_is_comment, _rows(path, lines, separator)), SAMPLE)
+    rows = [[_number(cell, separator) for cell in cells] for _, cells in sample]
     return sum(_count(row) * (1 + len(row) * (_count(row) == len(row))) for row in rows)
 
 
