@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State
+from neuro_envs.core.compiler import Array, State, require_jit
 from neuro_envs.errors import UsageError
 
 
@@ -75,6 +75,7 @@ def to_numpy(values: Any) -> np.ndarray:
 
 def backend_for(device: Any) -> Backend:
     """The back end for "cpu", "cuda", "cuda:N", a `torch.device`, or "auto": CUDA where it is usable."""
+    require_jit()
     return _backend_for(str(device))
 
 

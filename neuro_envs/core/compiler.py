@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
+
+from neuro_envs.core.disk_cache import FingerprintCache
+from neuro_envs.errors import UsageError
 
 State = Any
 """One game's record, with fields as attributes. Compiled code changes it in place."""
@@ -125,18 +127,12 @@ def _parts(value: Any, seen: dict[FunctionType, int]) -> Iterator[bytes]:
         yield re.sub(r" at 0x\w+", "", repr(value)).encode()
 
 
-class _FingerprintCache(FunctionCache):
-    """Numba's disk cache, for functions whose name holds their fingerprint.
-
-    Its usual key pickles the closure, which gives other bytes in every process.
-    """
-
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return sig, codegen.magic_tuple()
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk: the kernel works all the same
-            super().save_overload(sig, data)
+def require_jit() -> None:
+    """Kernels are built from LLVM intrinsics, which have no Python form to fall back on."""
+    if numba.config.DISABLE_JIT:
+        raise UsageError(
+            "NUMBA_DISABLE_JIT is set, but these games run only as compiled code: unset it, or set it to 0"
+        )
 
 
 @contextmanager
@@ -162,12 +158,14 @@ class Compiled:
         self.call: Callable[..., Any] = self._compile_and_call
 
     def _compile_and_call(self, *args: Any) -> Any:
-        function, signature = self._function, tuple(numba.typeof(arg) for arg in args)
+        require_jit()
+        function = self._function
+        signature = tuple(numba.typeof(arg) for arg in args)
         checks_bounds = numba.config.BOUNDSCHECK
         function.__qualname__ = f"{function.__name__}_{fingerprint((function, signature, checks_bounds, CPU_OPTIONS))}"
         dispatcher: Any = numba.njit(nogil=True, **CPU_OPTIONS)(function)
         with suppress(RuntimeError):  # no folder is writable: compile in every process
-            dispatcher._cache = _FingerprintCache(function)
+            dispatcher._cache = FingerprintCache(function)
         with _vectorising_straight_code():
             self.call = dispatcher.compile(signature)
         self._dispatcher = dispatcher  # owns the machine code

@@ -6,11 +6,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 
 from neuro_envs.core.backend import backend_for
-from neuro_envs.core.compiler import rule
+from neuro_envs.core.compiler import Compiled, rule
 from support import IDS, assert_same, make_vec
 
 
@@ -71,3 +72,55 @@ outer = rule(lambda x: inner(x))
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
         outputs.append(subprocess.check_output([sys.executable, tmp_path / "main.py"], text=True, env=environment))
     assert outputs == ["2 0\n", "2 1\n", "21 0\n"]
+
+
+def add_constant(x):
+    return x + 0x12345678
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "truncated": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: bytes(len(content)),
+    "noise": lambda content: np.random.default_rng(0).bytes(len(content)),
+    # This one still unpickles. In a data file it changes the constant in the machine code.
+    "altered": lambda content: content.replace(b"\x78\x56\x34\x12", b"\x79\x56\x34\x12").replace(b".nbc", b"/nbc"),
+}
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_cache_file_is_compiled_again_and_repaired(tmp_path, monkeypatch, suffix, damage):
+    def cache_hits():
+        compiled = Compiled(add_constant)
+        assert compiled.call(1) == add_constant(1)
+        return sum(compiled._dispatcher.stats.cache_hits.values())
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert cache_hits() == 0
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    intact = file.read_bytes()
+    file.write_bytes(DAMAGE[damage](intact))
+    if file.read_bytes() == intact:
+        pytest.skip("this processor's code does not hold the constant in one piece")
+    assert [cache_hits(), cache_hits()] == [0, 1]
+
+
+def test_with_the_jit_disabled_every_entry_point_names_the_cause():
+    code = """
+import gymnasium as gym, pytest, neuro_envs as ne
+from neuro_envs.core.network import Network
+from neuro_envs.core.rollout import Rollout
+for use in (
+    lambda: gym.make("NeuroEnvs/TicTacToe-v0"),
+    lambda: gym.make_vec("NeuroEnvs/JumpRunnerLevel1-v0", 2),
+    lambda: ne.make_game("dots-and-boxes", rows=2, cols=2, opponent="perfect"),
+    lambda: ne.jump_runner.solve([40] * 8),
+    lambda: ne.dots_and_boxes.solve(rows=2, cols=2),
+    lambda: Rollout(ne.make_game("jump-runner-1"), Network((9, 2))),
+):
+    with pytest.raises(ne.UsageError, match="NUMBA_DISABLE_JIT"):
+        use()
+assert ne.tic_tac_toe.solve().value == 0  # plain Python
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
