@@ -1,5 +1,6 @@
 """Our games as a native Stable-Baselines3 `VecEnv`."""
 
+import inspect
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from neuro_envs.core.batch import MAX_GAMES, Batch, Report
 from neuro_envs.core.display import Display
 from neuro_envs.core.game import readable
+from neuro_envs.core.options import fixed_option_advice
 from neuro_envs.core.stepping import ILLEGAL, RESET, SUCCESS, TERMINATED, TRUNCATED
 from neuro_envs.errors import UsageError, whole
 from neuro_envs.registry import make_game, resolve
@@ -62,11 +64,14 @@ class GameVecEnv(VecEnv):
     def reset(self) -> np.ndarray:
         if len(self._options) != self.num_envs:
             raise UsageError(f"set_options takes one dict or a list of {self.num_envs}")
+        # `set_options` repeats one object when all get the same options, so those are handled together.
+        distinct = {id(options): options for options in self._options if options}
+        for options in distinct.values():
+            self.game.script_for(options)  # bad ones must raise before any game has changed
         everyone = np.ones(self.num_envs, bool)
         self.batch.prepare(self._seeds, None, everyone)
-        # `set_options` repeats one object when all get the same options, so those are read only once.
         owners = np.array([id(options) for options in self._options])
-        for owner, options in {id(options): options for options in self._options if options}.items():
+        for owner, options in distinct.items():
             self.batch.prepare(None, options, owners == owner)
         report = self.batch.run(RESET, everyone.astype(np.int64))
         self._reset_seeds()
@@ -154,7 +159,9 @@ class GameVecEnv(VecEnv):
         return [partial(lambda i: method(i)[0], int(i)) for i in chosen]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise AttributeError(f"{attr_name!r} cannot be set: give options to make_vec_env or set_options")
+        if self.game.has_option(attr_name):
+            raise AttributeError(f"{attr_name!r} cannot be set: {fixed_option_advice(attr_name)}")
+        raise AttributeError(f"{attr_name!r} cannot be set: there are no separate environments, as a DummyVecEnv has")
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
@@ -174,6 +181,13 @@ class GameMonitor(VecMonitor):
 
     def __init__(self, venv: GameVecEnv) -> None:
         super().__init__(venv)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Every `VecEnvWrapper` lists the members of its class, some of which cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "class_attributes"}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept, class_attributes=dict(inspect.getmembers(type(self))))
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()

@@ -90,6 +90,20 @@ class Batch:
         batch.states[:] = batch.backend.array(states)
         return batch
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled code cannot be copied or pickled, so a copy builds its own and takes over the positions."""
+        table = to_numpy(self.table)
+        dealt_table = None if np.array_equal(table, self.game.table) else table  # a game's own can have 16 MB
+        arrays = (to_numpy(self.states), to_numpy(self.scripts), dealt_table)
+        return type(self), (self.game, self.count, self.backend.device, self.limit), arrays
+
+    def __setstate__(self, arrays: tuple[np.ndarray, np.ndarray, np.ndarray | None]) -> None:
+        states, packed_scripts, dealt_table = arrays
+        self.states[:] = self.backend.array(states)
+        self.scripts = self.backend.array(packed_scripts)
+        if dealt_table is not None:
+            self.table = self.backend.array(dealt_table)
+
     def deal(self, games: Sequence[Any]) -> None:
         """Before a reset, share the states out evenly among variants of the game, such as its opponents."""
         for k, game in enumerate(games):
@@ -110,14 +124,14 @@ class Batch:
 
     def prepare(self, seeds: Seeds, options: Mapping[str, Any] | None, chosen: np.ndarray) -> None:
         """Hand seeds and options to the `chosen` games, for a `RESET`. Bad ones raise and change nothing."""
-        script = self.game.read_options(options) if options else None
+        script = self.game.script_for(options)
         if isinstance(seeds, Integral):
             self._seed(self._streams_for(_checked_seed(seeds))[chosen], self.backend.array(chosen))
         elif seeds is not None:
             if not isinstance(seeds, Sequence | np.ndarray) or len(seeds) != self.count:
                 raise UsageError(f"seed must be a whole number or a list of {self.count}")
             given = [i for i in np.flatnonzero(chosen).tolist() if seeds[i] is not None]
-            self._seed(mix(np.array([_checked_seed(seeds[i]) for i in given], np.uint64)), given)
+            self.reseed(np.array([_checked_seed(seeds[i]) for i in given], np.uint64), given)
         offsets = self.field("script")
         if script is None:
             offsets[self.backend.array(chosen)] = 0
@@ -125,6 +139,10 @@ class Batch:
             packed, moved = scripts.add(to_numpy(self.scripts), to_numpy(offsets), script, chosen)
             self.scripts = self.backend.array(packed)
             offsets[:] = self.backend.array(moved)
+
+    def reseed(self, seeds: np.ndarray, indices: Sequence[int] | np.ndarray) -> None:
+        """Give uint64 `seeds` to the games at `indices`, for the episodes that they are about to begin."""
+        self._seed(mix(seeds), indices)
 
     def _streams_for(self, seed: int) -> np.ndarray:
         return mix(np.uint64(seed) + np.arange(self.count, dtype=np.uint64))
@@ -142,13 +160,17 @@ class Batch:
 
     def step(self, actions: Any, order: int = PLAY) -> Report:
         """Check `actions`, ignoring those of ended games, and play them. An error changes nothing."""
+        return self.run(order, self.checked(actions))
+
+    def checked(self, actions: Any) -> Array:
+        """`actions` as the kernel takes them. Raises unless they can be played now."""
         if self.game.rival and self.field("waiting").any():
             raise ResetNeeded("the opponent failed to reply: call reset()")
         actions = self._as_actions(actions, self.count)
         choices = self.game.rules.actions
         if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
             self._refuse_bad(actions, self.look().masks if self.game.strict else None, ~self.ended(), "action")
-        return self.run(order, actions)
+        return actions
 
     def restore(self, observations: Array) -> None:
         """Put each game in the position that an observation shows, from the view of the player to move."""

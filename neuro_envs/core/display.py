@@ -23,6 +23,10 @@ class Display:
         self._game, self._frames_per_second = game, frames_per_second
         self._clock: Any = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts without the viewer and the window's clock, which cannot be pickled."""
+        return type(self), (self._game, self._mode, self._frames_per_second)
+
     @cached_property
     def _viewer(self) -> Viewer:
         return self._game.viewer()

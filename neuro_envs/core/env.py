@@ -8,11 +8,13 @@ from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils import seeding
 
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.compiler import Array, Compiled, State
 from neuro_envs.core.display import RENDER_MODES, Display
-from neuro_envs.core.game import Game, Rules, readable
+from neuro_envs.core.game import Game, Recipe, Rules, readable
+from neuro_envs.core.seeding import ASSIGNED, draw_seeds
 from neuro_envs.core.stepping import LOOK, NO_LIMIT, PLAY, RESET, advance_rule
 from neuro_envs.core.views import state_view
 from neuro_envs.errors import UsageError
@@ -48,7 +50,7 @@ class GameEnv(gym.Env[np.ndarray, Any]):
         for name in options:
             if name not in known:
                 raise UsageError(f"unknown option {name!r}: the options are {', '.join(known)}")
-        return cls.make_game(**options)
+        return cls.make_game(**options).with_recipe(Recipe(cls.build_game, dict(options), tuple(known)))
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         self.render_mode, self._options = render_mode, options
@@ -76,14 +78,26 @@ class GameEnv(gym.Env[np.ndarray, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        super().reset(seed=seed)
         # Preparing takes longer than a whole game of tic-tac-toe, so plain resets skip it.
-        if seed is not None or options or len(self._batch.scripts) > 1:
-            self._batch.prepare(seed, options, THIS_ONE)
-            self._hold()
+        needs_seed = not self._started or self._np_random_seed == ASSIGNED
+        if seed is not None or options or needs_seed or len(self._batch.scripts) > 1:
+            self._prepare(seed, options)
         self._started = self._running = True
         observation, _, _, _, info = self._carry_out(RESET, 1)
         return observation, info
+
+    def _prepare(self, seed: int | None, options: dict[str, Any] | None) -> None:
+        """Hand the game its seed and options. Bad ones raise and change nothing."""
+        if seed is not None:
+            seeded = seeding.np_random(seed)
+            self._batch.prepare(seed, options, THIS_ONE)
+            self._np_random, self._np_random_seed = seeded
+        elif self.np_random_seed == ASSIGNED:
+            self._batch.prepare(None, options, THIS_ONE)
+            self._batch.reseed(draw_seeds(self.np_random, 1), [0])
+        else:
+            self._batch.prepare(None if self._started else self.np_random_seed, options, THIS_ONE)
+        self._hold()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not self._running:
@@ -130,6 +144,14 @@ class GameEnv(gym.Env[np.ndarray, Any]):
         observation, held = np.empty_like(self._observation), (records.view(np.int64), *self._held[1:])
         self._step.call(LOOK, 0, held, observation.reshape(-1), self._mask.copy())
         return observation
+
+    def mirror(self, words: np.ndarray, scripts: np.ndarray) -> None:
+        """Show one row of a batch's states, with that batch's scripts, in order to answer questions about it."""
+        self._batch.states[0] = words
+        self._batch.scripts = scripts
+        self._hold()
+        self._started = True
+        self._step.call(LOOK, 0, self._held, self._flat_observation, self._mask)
 
     @property
     def state(self) -> State:

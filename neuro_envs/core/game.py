@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 from gymnasium import spaces
 
 from neuro_envs.core.compiler import Array, State, int64, rule
 from neuro_envs.core.lattice import Layout
+from neuro_envs.core.options import COMMON_OPTIONS, read_reset_options
 from neuro_envs.core.scene import Viewer
 
 HEADER = [
@@ -124,6 +125,14 @@ class Rival:
     rules: Rules
 
 
+class Recipe(NamedTuple):
+    """How a game was made: `build(options)`."""
+
+    build: Callable[[Mapping[str, Any]], Game]
+    options: Mapping[str, Any]
+    option_names: tuple[str, ...]  # all that `build` takes
+
+
 @dataclass(frozen=True, eq=False)
 class Game:
     """A game with its options chosen.
@@ -147,6 +156,24 @@ class Game:
     action_names: tuple[str, ...] = ()
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the options that the dashboard offers
     read_examples: Callable[[Path], Any] | None = None  # two-player `Examples`, from the game's own file format
+    recipe: Recipe | None = field(default=None, init=False)  # not an argument, so that `replace` drops it
+
+    def with_recipe(self, recipe: Recipe) -> Game:
+        game = replace(self)
+        object.__setattr__(game, "recipe", recipe)
+        return game
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Rules are closures, which cannot be pickled, so a copy is built from the recipe."""
+        return (self.recipe.build, (self.recipe.options,)) if self.recipe else super().__reduce_ex__(protocol)
+
+    def has_option(self, name: str) -> bool:
+        """Whether `name` is a keyword with which this game's environments are made."""
+        return name in COMMON_OPTIONS or (self.recipe is not None and name in self.recipe.option_names)
+
+    def script_for(self, options: Mapping[str, Any] | None) -> Sequence[int] | None:
+        """The script that the options of a reset ask for, if any. Bad options raise."""
+        return read_reset_options(self.read_options, options, self.has_option) if options else None
 
     @property
     def two_players(self) -> bool:

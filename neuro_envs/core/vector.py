@@ -1,5 +1,9 @@
 """The native vector environment, for any game: NumPy arrays on the CPU, torch tensors on the GPU."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -13,7 +17,9 @@ from neuro_envs.core.compiler import Array
 from neuro_envs.core.display import Display
 from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import readable
-from neuro_envs.core.stepping import PLAY, PLAY_OR_RESTART
+from neuro_envs.core.options import fixed_option_advice
+from neuro_envs.core.seeding import ASSIGNED, VectorSeeding
+from neuro_envs.core.stepping import PLAY, PLAY_OR_RESTART, RESET
 from neuro_envs.errors import UsageError, one_of
 
 
@@ -32,6 +38,9 @@ class GameVectorEnv(gym.vector.VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **options: Any,
     ) -> None:
+        self._options = options
+        self._max_episode_steps = max_episode_steps
+        self._attributes: dict[str, tuple[Any, ...]] = {}  # the caller's own, from `set_attr`
         self.game = self.single.build_game(options)
         self.batch = Batch(self.game, num_envs, device, max_episode_steps)
         self.num_envs, self.device, self.render_mode = (self.batch.count, self.batch.backend.device, render_mode)
@@ -39,7 +48,7 @@ class GameVectorEnv(gym.vector.VectorEnv):
             one_of("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = self.single.metadata | {"autoreset_mode": self.autoreset_mode}
-        self.single_observation_space = self.game.observation_space()
+        self.single_observation_space: spaces.Box = self.game.observation_space()
         self.single_action_space = self.game.action_space()
         self.observation_space = batched_box(self.single_observation_space, self.num_envs)
         self.action_space = spaces.MultiDiscrete(np.full(self.num_envs, self.game.rules.actions))
@@ -58,8 +67,9 @@ class GameVectorEnv(gym.vector.VectorEnv):
                 raise UsageError(f"reset_mask must be booleans of shape ({self.num_envs},)")
             if not chosen.all():
                 self._need_start()
-        report = self.batch.reset(seed, options, chosen)
-        super().reset(seed=seed if isinstance(seed, int) else None)
+        starting = np.ones(self.num_envs, bool) if chosen is None else chosen
+        self._prepare(seed, options, starting)
+        report = self.batch.run(RESET, self.batch.backend.array(starting, np.int64))
         self._started = True
         info = self._info(report)
         if chosen is not None:
@@ -68,11 +78,28 @@ class GameVectorEnv(gym.vector.VectorEnv):
             self.render()
         return report.observations, info
 
+    def _prepare(self, seed: Seeds, options: dict[str, Any] | None, starting: np.ndarray) -> None:
+        """Hand the `starting` games their seeds and options. Bad ones raise and change nothing."""
+        if isinstance(seed, Integral) and starting.all():
+            self.batch.prepare(seed, options, starting)
+            super().reset(seed=int(seed))
+            self._seeding = VectorSeeding(self.num_envs, int(seed))
+            return
+        if not self._started and self._seeding.assigned is None:
+            self.batch.prepare(self._seeding.seed, None, starting)  # for those to which `seed` gives none
+        self.batch.prepare(seed, options, starting)
+        self._seeding.record(seed, starting)
+        self._seeding.draw(self.batch, starting)
+
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         self._need_start()
         mode, batch = self.autoreset_mode, self.batch
         if mode is AutoresetMode.DISABLED and self._on_host and batch.ended().any():
             raise gym.error.ResetNeeded("an episode has ended: reset it with options={'reset_mask': ...}")
+        draws_seeds = self._seeding.assigned is not None
+        if draws_seeds and mode is AutoresetMode.NEXT_STEP:
+            actions = batch.checked(actions)  # bad ones must leave the generators alone
+            self._seeding.draw(batch, to_numpy(batch.ended()))
         report = batch.step(actions, PLAY_OR_RESTART if mode is AutoresetMode.NEXT_STEP else PLAY)
         observations, flags = report.observations, report.flags
         if self._on_host:  # NumPy indexes faster than it unpacks, and torch the reverse
@@ -86,6 +113,8 @@ class GameVectorEnv(gym.vector.VectorEnv):
         if mode is AutoresetMode.SAME_STEP and self._maybe_any(ended := terminated | truncated):
             final = {"final_obs": observations, "_final_obs": ended}
             final |= {"final_info": _only(info, ended), "_final_info": ended}
+            if draws_seeds:
+                self._seeding.draw(batch, to_numpy(ended))
             fresh = batch.restart()
             observations, info = fresh.observations, self._info(fresh) | final
         if self.render_mode == "human":
@@ -118,9 +147,91 @@ class GameVectorEnv(gym.vector.VectorEnv):
         self._need_start()
         return self._display.render(map(readable, self.batch.records()))
 
+    @cached_property
+    def _seeding(self) -> VectorSeeding:
+        """Made on first use, as Gymnasium's generator is, so that copies of an unused environment play differently."""
+        return VectorSeeding(self.num_envs, super().np_random_seed or 0)
+
+    @property
+    def np_random_seed(self) -> Any:
+        """The `seed` that replays the episodes: a number, or a tuple if they were seeded apart. -1 if unknown."""
+        return self._seeding.seed
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Once a generator is assigned to this, every episode of every sub-environment draws its seed from it."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._seeding.assign(generator)
+        self._np_random = generator
+        self._np_random_seed = ASSIGNED
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Each sub-environment's attribute `name`, or the result of calling it if it is a method."""
+        if name in ("reset", "step", "close", "unwrapped"):
+            raise UsageError(f"there are no separate environments to call: use the vector environment's own {name}")
+        return tuple(value(*args, **kwargs) if callable(value) else value for value in self._values_of(name))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """The same as `call(name)`, as in `SyncVectorEnv`."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set `np_random`, or an attribute of the caller's own, to one value or to a list with one for each."""
+        if not isinstance(values, list | tuple):
+            values = [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise UsageError(f"set_attr takes one value or a list of {self.num_envs}, not of {len(values)}")
+        if name == "np_random":
+            self._seeding.assign(values)
+        elif self.game.has_option(name):
+            raise UsageError(f"set_attr cannot change {name!r}: {fixed_option_advice(name)}")
+        elif hasattr(self.single, name) or name in vars(self._stand_in):
+            raise UsageError(f"set_attr cannot change {name!r}: of an environment's attributes, only np_random")
+        else:
+            self._attributes[name] = tuple(values)
+
+    def _values_of(self, name: str) -> Iterator[Any]:
+        """Lazily, as a method is bound to the stand-in and must be called before that moves to the next game."""
+        if name in self._attributes:
+            yield from self._attributes[name]
+        elif name == "np_random":
+            yield from map(self._seeding.generator, range(self.num_envs))
+        elif name == "np_random_seed":
+            yield from self._seeding.seeds
+        else:
+            scripts = to_numpy(self.batch.scripts)
+            for words in to_numpy(self.batch.states):
+                if self._started:
+                    self._stand_in.mirror(words, scripts)
+                yield getattr(self._stand_in, name)
+
+    @cached_property
+    def _stand_in(self) -> GameEnv:
+        """A single environment that mirrors each game in turn, and so answers for any attribute of its class."""
+        env = self.single(self.render_mode, **self._options)
+        if self.spec is not None:
+            options = self._options | ({"render_mode": self.render_mode} if self.render_mode else {})
+            env.spec = replace(self.spec, kwargs=options, max_episode_steps=self._max_episode_steps)
+        return env
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle would write out the bounds of `observation_space` for each game, so a copy makes its own views."""
+        kept = {name: value for name, value in vars(self).items() if name != "_stand_in"}
+        return kept | {"observation_space": self.observation_space._np_random}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept)
+        self.observation_space = batched_box(self.single_observation_space, self.num_envs)
+        self.observation_space._np_random = kept["observation_space"]
+
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_display"):  # older Gymnasiums also close one that failed to build
             self._display.close()
+        if "_stand_in" in vars(self):
+            self._stand_in.close()
 
 
 def _only(info: dict[str, Array], chosen: Array) -> dict[str, Array]:

@@ -1,0 +1,46 @@
+"""Keeps the options of a reset apart from those that are fixed when an environment is made."""
+
+from collections import UserDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from neuro_envs.errors import UsageError
+
+COMMON_OPTIONS = ("render_mode", "max_episode_steps")  # every game is made with these, besides its own
+
+
+def fixed_option_advice(name: str) -> str:
+    return f"make a new environment, and give {name}=... to gym.make, gym.make_vec or make_vec_env"
+
+
+class _ReadTracker(UserDict[str, Any]):
+    """A mapping that notes which keys are looked up."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        super().__init__(options)
+        self.read: set[str] = set()
+
+    def __getitem__(self, key: str) -> Any:
+        self.read.add(key)
+        return super().__getitem__(key)
+
+
+def read_reset_options(
+    read: Callable[[Mapping[str, Any]], Sequence[int] | None],
+    options: Mapping[str, Any],
+    is_fixed: Callable[[str], bool],
+) -> Sequence[int] | None:
+    """`read(options)`, but raises if that would ignore an option that `is_fixed`.
+
+    A name may serve in both places, as the runner's `course` does. Tracking the lookups finds those, in any game.
+    Other keys pass, as the checkers of Gymnasium and PettingZoo send made-up ones.
+    """
+    suspects = [name for name in options if is_fixed(name)]
+    if not suspects:
+        return read(options)
+    tracker = _ReadTracker(options)
+    script = read(tracker)
+    for name in suspects:
+        if name not in tracker.read:
+            raise UsageError(f"a reset cannot change {name!r}: {fixed_option_advice(name)}")
+    return script
