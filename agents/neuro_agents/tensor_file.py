@@ -9,7 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from neuro_agents.files import PathLike, replacing
+from neuro_agents.files import PathLike, open_to_read, replacing
 from neuro_envs.errors import UsageError, check_size
 
 FORMAT = 1
@@ -27,10 +27,14 @@ def write(path: PathLike, tensors: Mapping[str, np.ndarray], header: Mapping[str
 def read(
     path: Path, kind: str, max_bytes: int = MAX_BYTES, with_tensors: bool = True
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The tensors and the header. `kind` names what the file should be, for errors."""
+    """The tensors and the header. `kind` names what the file should be, for errors.
+
+    The tensors are copies, so the file is neither open nor mapped afterwards, and Windows lets a writer replace it.
+    """
     check_size(path, max_bytes, kind)
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        # Opening it here first waits for a writer, where safetensors would call a refused file missing.
+        with open_to_read(path), safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get(KEY, "null"))
             if not isinstance(header, dict):
                 raise ValueError("it has no neuro-envs metadata")
