@@ -109,7 +109,7 @@ def test_the_main_job_runs_on_the_lowest_allowed_versions(tmp_path):
     uv = (sys.executable, "-m", "uv")
     venv = tmp_path / "venv"
     run(*uv, "venv", "--python", sys.executable, venv)
-    lowest = ("--resolution", "lowest-direct", "--only-binary", ":all:")
+    lowest = ("--resolution", "lowest-direct", "--only-binary", ":all:", "--no-binary", "neuro-envs")
     run(*uv, "pip", "install", "--python", venv, *lowest, f"{ROOT}[{','.join(EXTRAS)}]")
     if sys.version_info[:2] == (3, 11) and sys.platform == "linux":
         listed = json.loads(run(*uv, "pip", "list", "--python", venv, "--format", "json"))
