@@ -1,27 +1,34 @@
 """A trained player."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
 from neuro_agents.checked import parse
+from neuro_agents.foreign import check_finite
+from neuro_agents.meaning import check_same_meaning, check_same_observation
 from neuro_agents.policies import Player, Policy
 from neuro_agents.search.budget import Budget
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.core.backend import Backend, backend_for
 from neuro_envs.core.compiler import Array
+from neuro_envs.core.game import Observation
 
 CPU = backend_for("cpu")
+UNSTORED = "unstored_options"  # the key in `about` for options that the model's file could not hold
 
 
 class Agent:
     """A policy with its weights, and the environment that it plays.
 
     `about` says how it was made. An agent can be called like `act`, so it can be an environment's opponent.
-    With a `budget` it searches before each move.
+    With a `budget` it searches before each move. `source` is the name that `load` would find it by.
     """
 
     def __init__(
@@ -31,8 +38,10 @@ class Agent:
         weights: Array,
         about: Mapping[str, Any] | None = None,
         budget: Budget | None = None,
+        source: str | None = None,
     ) -> None:
-        policy.check_fits(task)
+        policy = policy.for_task(task)
+        self.source = source
         self.task, self.policy, self.about = task, policy, dict(about or {})
         self.weights = CPU.array(weights, np.float32).copy()
         if self.weights.shape != (policy.size,):
@@ -59,13 +68,40 @@ class Agent:
     def on(self, env: str | None = None, /, **env_kwargs: Any) -> "Agent":
         """The same player on another level or board size, or against another opponent."""
         task = self.task.but(env, **env_kwargs)
-        return self if task is self.task else Agent(task, self.policy, self.weights, self.about, self.budget)
+        if task is self.task:
+            return self
+        check_same_meaning(self.task, task, self.policy)
+        return Agent(task, self.policy, self.weights, self.about, self.budget, self.source)
 
     def thinking(self, seconds: float | None = None, *, simulations: int | None = None) -> "Agent":
         """The same network with another budget for each move. With 0 it plays alone, without search or solver."""
         limits = {"seconds": seconds, "simulations": simulations}
         budget = None if 0 in limits.values() else parse(Budget, limits, "thinking")
-        return Agent(self.task, self.policy, self.weights, self.about, budget)
+        has_name = self.source and not simulations
+        source = f"{self.source}@{seconds or 0:f}".rstrip("0").rstrip(".") if has_name else None
+        return Agent(self.task, self.policy, self.weights, self.about, budget, source)
+
+    def check_observation(self, observation: Observation) -> None:
+        """A game calls this on its opponent, with the observation that the opponent will get."""
+        if self.task.game:
+            check_same_observation(self.task.game.rules.observation, observation, self.policy)
+
+    def check_options_known(self, env_kwargs: Mapping[str, Any]) -> None:
+        """Raise if `env_kwargs` lack an option that the model's file could not hold. A default would take its place."""
+        for name in self.about.get(UNSTORED, ()):
+            if name not in env_kwargs:
+                raise UsageError(
+                    f"this model's {name} was written in Python, and its file cannot hold that: "
+                    f"give one, as in env_kwargs={{'{name}': ...}} or --env-arg {name}=..."
+                )
+
+    def fingerprint(self) -> str:
+        """A digest of all that decides its actions."""
+        facts = [self.policy.describe(), repr(self.policy.preprocessing), repr(self.budget)]
+        digest = hashlib.blake2b(json.dumps(facts, sort_keys=True).encode(), digest_size=8)
+        for _, tensor in sorted(self.policy.tensors(self.weights).items()):
+            digest.update(tensor.tobytes())
+        return digest.hexdigest()
 
     def act(self, obs: Any, action_mask: Any = None) -> Any:
         """The action for one observation, or one for each of a batch. Tensors give tensors on their device.
@@ -73,6 +109,8 @@ class Agent:
         On our boards a missing mask is read off the observation, so the action is always legal.
         """
         choices, scores, single = self._run(self.acting, obs, action_mask)
+        if (scores != scores).any():
+            raise UsageError("the network's output for this observation is NaN")
         actions = self.task.decode(choices, scores)
         if single:
             return int(actions[0]) if self.task.discrete else actions[0]
@@ -105,14 +143,16 @@ class Agent:
 
     def _inputs(self, obs: Any, action_mask: Any, backend: Backend) -> tuple[Array, Array | None, bool]:
         observations, single = self._as_batch(obs, backend)
-        masks = None
-        if action_mask is not None:
-            masks = backend.array(action_mask, np.int8)
-            masks = masks[None] if single else masks
-            if masks.ndim != 2 or len(masks) != len(observations):
-                raise UsageError(f"action_mask has shape {tuple(masks.shape)}, for {len(observations)} observation(s)")
-        elif self.task.game and self.task.game.rules.observation.legal:
-            masks = self.task.game.rules.observation.legal(observations)
+        check_finite(observations, self.task.name)
+        read_masks = self.task.game and self.task.game.rules.observation.legal
+        if action_mask is None:
+            return observations, read_masks(observations) if read_masks else None, single
+        masks = backend.array(backend.array(action_mask) != 0, np.int8)
+        masks = masks[None] if single else masks
+        if masks.ndim != 2 or len(masks) != len(observations):
+            raise UsageError(f"action_mask has shape {tuple(masks.shape)}, for {len(observations)} observation(s)")
+        other_size = read_masks and observations.shape[1:] != self.task.shape
+        self.task.check_masks(masks, read_masks(observations).shape[1] if read_masks and other_size else None)
         return observations, masks, single
 
     def _player(self, policy: Policy, backend: Backend) -> Player:
@@ -123,9 +163,12 @@ class Agent:
     def _as_batch(self, obs: Any, backend: Backend) -> tuple[Array, bool]:
         task = self.task
         if not task.is_box:
-            single = task.observation_space.contains(obs)
+            single = _is_single(obs, task.observation_space)
             items = [obs] if single else iterate(batch_space(task.observation_space), obs)
-            return np.stack([task.encode(item) for item in items]), single
+            try:
+                return backend.array(np.stack([task.encode(item) for item in items])), single
+            except (LookupError, TypeError, ValueError) as error:
+                raise UsageError(f"the agent takes observations from {task.observation_space}: {error}") from error
         observations = backend.array(obs)
         single = observations.ndim == len(task.shape)
         observations = observations[None] if single else observations
@@ -139,10 +182,19 @@ class Agent:
         return observations, single
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Agent, (self.task, self.policy, self.weights, self.about, self.budget)
+        return Agent, (self.task, self.policy, self.weights, self.about, self.budget, self.source)
 
     def __repr__(self) -> str:
         return f"<Agent for {self.task.name}: {self.policy.describe()['kind']}, {self.policy.size:,} weights>"
+
+
+def _is_single(obs: Any, space: Any) -> bool:
+    """Whether it is one observation and not a batch, by the dimensions of its first part."""
+    while isinstance(space, spaces.Dict | spaces.Tuple) and isinstance(obs, Mapping | tuple | list):
+        first: Any = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
+        obs = obs.get(first) if isinstance(obs, Mapping) else obs[first]
+        space = space[first]
+    return space.contains(obs) if space.shape is None else np.ndim(obs) == len(space.shape)
 
 
 def _like(obs: Any, results: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import gymnasium as gym
 import numpy as np
 
+from neuro_agents.foreign import check_episode_length
 from neuro_agents.task import Task
 from neuro_envs.core.backend import Backend
 from neuro_envs.core.batch import Batch, Report
@@ -53,15 +54,20 @@ class NativeVector:
     """A foreign environment's own vector form. It takes one seed, so networks meet different episodes."""
 
     def __init__(self, task: Task, count: int) -> None:
-        self._envs = gym.make_vec(task.env_id, count, **(task.limit | task.env_kwargs))
+        self._envs = gym.make_vec(task.env_id, count, **task.options)
+        self._task = task
         self._nothing = np.zeros(count, bool)
         self.tells_success = False
 
     def reset(self, seeds: list[int]) -> Moment:
+        self._steps = 0
         observations, info = self._envs.reset(seed=seeds[0])
         return Moment(np.asarray(observations), info.get("action_mask"), *[self._nothing] * 3)
 
     def step(self, actions: Array, running: Array) -> Moment:
+        self._steps += 1
+        if self._task.may_never_end:
+            check_episode_length(self._steps, self._task.name)
         observations, rewards, terminated, truncated, info = self._envs.step(actions)
         self.tells_success |= "is_success" in info
         successes = info.get("is_success", self._nothing) != 0
@@ -94,11 +100,7 @@ class SingleEnvironments:
         return now
 
 
-def has_native_vector(task: Task) -> bool:
-    return task.is_box and gym.spec(task.env_id).vector_entry_point is not None
-
-
 def make_arena(task: Task, count: int, backend: Backend) -> Arena:
     if task.game:
         return OurGames(task, count, backend)
-    return NativeVector(task, count) if has_native_vector(task) else SingleEnvironments(task, count)
+    return NativeVector(task, count) if task.has_vector_form else SingleEnvironments(task, count)

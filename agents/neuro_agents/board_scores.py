@@ -1,6 +1,8 @@
 """What `evaluate` adds for two-player games: results by seat, and the distance from perfect play."""
 
+import reprlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +27,8 @@ class Seat:
     losable_games: int | None  # against any opponent at all; None where there are too many to walk
 
     @classmethod
-    def of(cls, agent: Agent, seat: str, returns: np.ndarray) -> "Seat":
-        wins, draws, losses = (Share.of((np.sign(returns) == sign).sum(), len(returns)) for sign in (1, 0, -1))
+    def of(cls, agent: Agent, seat: str, returns: np.ndarray, sampled: bool) -> "Seat":
+        wins, draws, losses = (Share.of((np.sign(returns) == sign).sum(), len(returns), sampled) for sign in (1, 0, -1))
         losable = losable_games(agent, seat) if agent.task.outputs <= WALKABLE_ACTIONS else None
         return cls(len(returns), wins, draws, losses, losable)
 
@@ -79,13 +81,14 @@ def seats_taken(agent: Agent, episodes: int, seed: int) -> np.ndarray:
     return np.concatenate(seats)[:episodes]
 
 
-def judge_moves(agent: Agent, episodes: int, seed: int) -> tuple[int, int]:
+def judge_moves(agent: Agent, seeds: np.ndarray) -> tuple[int, int]:
     """Play some games, and count the agent's optimal moves and all that the solver can judge."""
     game = agent.task.game
     assert game is not None
     assert game.oracle is not None
-    batch = Batch(game, min(episodes, max(1, JUDGED_MOVES // game.rules.actions)))
-    report, history = batch.reset(seed), []
+    seeds = seeds[: max(1, JUDGED_MOVES // game.rules.actions)]
+    batch = Batch(game, len(seeds))
+    report, history = batch.reset(seeds.tolist()), []
     while (running := np.flatnonzero(report.masks.any(1))).size:
         actions = np.zeros(batch.count, np.int64)
         actions[running] = agent.act(report.observations[running], report.masks[running])
@@ -102,11 +105,19 @@ def judge_moves(agent: Agent, episodes: int, seed: int) -> tuple[int, int]:
     return sum(verdicts), len(verdicts)
 
 
-def board_scores(agent: Agent, returns: np.ndarray, seed: int) -> BoardScores:
-    """For the `returns` of the episodes seeded from `seed` on."""
-    optimal, judged = judge_moves(agent, len(returns), seed)
-    taken = seats_taken(agent, len(returns), seed)
-    opponent = agent.env_kwargs.get("opponent", "random")
-    seats = {name: Seat.of(agent, name, returns[taken == seat]) for name, seat in SEATS.items() if seat in taken}
-    name = opponent if isinstance(opponent, str) else "the given player"
-    return BoardScores(name, seats, judged, Share.of(optimal, judged) if judged else None)
+def board_scores(agent: Agent, returns: np.ndarray, seed: int, episodes: np.ndarray, sampled: bool) -> BoardScores:
+    """For the `returns` of the episodes seeded `seed + episodes`. Only a random sample of them gets intervals."""
+    optimal, judged = judge_moves(agent, seed + episodes[:JUDGED_MOVES])
+    taken = seats_taken(agent, int(episodes[-1]) + 1, seed)[episodes]
+    seats = {
+        name: Seat.of(agent, name, returns[taken == seat], sampled) for name, seat in SEATS.items() if seat in taken
+    }
+    opponent = option_text(agent.env_kwargs.get("opponent", "random"))
+    return BoardScores(opponent, seats, judged, Share.of(optimal, judged, sampled) if judged else None)
+
+
+def option_text(value: Any) -> str:
+    """An environment's option, for people to read."""
+    if callable(value):
+        return getattr(value, "source", None) or "the given player"
+    return value if isinstance(value, str) else reprlib.repr(np.asarray(value).tolist())

@@ -1,11 +1,13 @@
 """Scoring an agent on episodes that no training has seen."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from neuro_agents.agent import Agent
-from neuro_agents.board_scores import BoardScores, board_scores
+from neuro_agents.board_scores import BoardScores, board_scores, option_text
 from neuro_agents.episodes import Playground, choose_device
 from neuro_agents.intervals import Share, mean_interval
 from neuro_agents.seeds import derive
@@ -17,7 +19,10 @@ MAX_EPISODES = 10**8
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Intervals are 95%. The success figures are None for an environment that never tells of success."""
+    """Intervals are 95%. The success figures are None for an environment that never tells of success.
+
+    Where nothing is random, the episodes are `repeats`. Each different one then counts once, without intervals.
+    """
 
     env_id: str
     episodes: int
@@ -27,10 +32,19 @@ class Evaluation:
     return_interval: tuple[float, float] | None
     mean_steps: float
     board: BoardScores | None = None  # for two-player games
+    options: dict[str, str] = field(default_factory=dict)  # of the environment
+    repeats: bool = False
 
     def __str__(self) -> str:
-        lines = [f"{self.episodes:,} unseen episodes of {self.env_id}, with 95% intervals"]
-        if self.success_rate is not None and self.success_interval is not None:
+        options = ", ".join(f"{name}={value}" for name, value in self.options.items())
+        env = f"{self.env_id} ({options})" if options else self.env_id
+        if self.repeats:
+            lines = [
+                f"{self.episodes:,} different episode(s) of {env}. All others repeat these, so there is no interval"
+            ]
+        else:
+            lines = [f"{self.episodes:,} unseen episodes of {env}, with 95% intervals"]
+        if self.success_rate is not None:
             lines.append(f"  success      {Share(self.success_rate, self.success_interval)}")
         interval = " ({:.3f} to {:.3f})".format(*self.return_interval) if self.return_interval else ""
         return "\n".join(
@@ -58,19 +72,32 @@ def evaluate(
 ) -> Evaluation:
     """Success rate and mean return. `env` and `env_kwargs` replace the agent's environment and options."""
     agent = agent.on(env, **(env_kwargs or {}))
+    agent.check_options_known(agent.env_kwargs)
     episodes = default_episodes(agent) if episodes is None else whole("episodes", episodes, 1, MAX_EPISODES)
     playground = Playground(agent.task, agent.acting, choose_device(device, agent.task))
     game, seed = agent.task.game, derive(seed, "test")
+    if agent.task.may_never_end:  # one endless episode is found out far sooner than a hundred
+        playground.play(agent.weights[None], 1, seed)
     played = playground.play(agent.weights[None], episodes, seed)
     returns, steps, successes = (to_numpy(result)[0] for result in played)
-    success = Share.of(successes.sum(), episodes) if playground.tells_success else None
+    counted = np.arange(episodes)
+    seats = 2 if game and game.two_players else 1
+    look_alike = len(np.unique(steps)) <= seats and len(np.unique(returns)) <= seats
+    distinct = playground.distinct_episodes(agent.weights, seed, seats) if look_alike else None
+    sampled = distinct is None
+    if distinct is not None:
+        counted = distinct[distinct < episodes]
+        returns, steps, successes = (result[counted] for result in (returns, steps, successes))
+    success = Share.of(successes.sum(), len(counted), sampled) if playground.tells_success else None
     return Evaluation(
         env_id=agent.env_id,
-        episodes=episodes,
+        episodes=len(counted),
         success_rate=success.rate if success else None,
         success_interval=success.interval if success else None,
         mean_return=float(returns.mean(dtype=float)),
-        return_interval=mean_interval(returns),
+        return_interval=mean_interval(returns) if sampled else None,
         mean_steps=float(steps.mean()),
-        board=board_scores(agent, returns, seed) if game and game.oracle else None,
+        board=board_scores(agent, returns, seed, counted, sampled) if game and game.oracle else None,
+        options={name: option_text(value) for name, value in agent.task.options.items()},
+        repeats=not sampled,
     )

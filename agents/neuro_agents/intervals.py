@@ -10,19 +10,32 @@ TAIL = 0.025
 
 @dataclass(frozen=True)
 class Share:
-    """A rate, with its exact (Clopper-Pearson) interval."""
+    """A rate, with its exact (Clopper-Pearson) interval if the trials are a random sample."""
 
     rate: float
-    interval: tuple[float, float]
+    interval: tuple[float, float] | None
 
     @classmethod
-    def of(cls, hits: int, trials: int) -> "Share":
+    def of(cls, hits: int, trials: int, sampled: bool = True) -> "Share":
+        if not sampled:
+            return cls(int(hits) / trials, None)
         low = special.betaincinv(hits, trials - hits + 1, TAIL) if hits else 0
         high = special.betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1
         return cls(int(hits) / trials, (float(low), float(high)))
 
     def __str__(self) -> str:
-        return f"{self.rate:.2%} ({self.interval[0]:.2%} to {self.interval[1]:.2%})"
+        interval = " ({:.2%} to {:.2%})".format(*self.interval) if self.interval else ""
+        return f"{self.rate:.2%}{interval}"
+
+
+def median_interval(values: np.ndarray) -> tuple[float, float] | None:
+    """The distribution-free interval for the median, between two order statistics. It takes at least six values."""
+    count = len(values)
+    left_out = int((special.bdtr(np.arange(count), count, 0.5) <= TAIL).sum()) - 1  # at each end
+    if left_out < 0:
+        return None
+    ordered = np.sort(values)
+    return float(ordered[left_out]), float(ordered[count - 1 - left_out])
 
 
 def mean_interval(values: np.ndarray) -> tuple[float, float] | None:

@@ -114,5 +114,7 @@ def write_gif(
             sheet.paste(sample, (0, i * sample.height))
         palette = sheet.quantize(128, Image.Quantize.MAXCOVERAGE)
         first, *rest = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
-        durations = [1000 * every / rate] * len(rest) + [LAST_FRAME_MS]
+        # A GIF counts in hundredths of a second. Rounding the running total keeps the errors from adding up.
+        starts_ms = 10 * np.rint(100 * every / rate * np.arange(len(frames))).astype(int)
+        durations = [*np.diff(starts_ms).tolist(), LAST_FRAME_MS]
         first.save(temporary, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)

@@ -3,35 +3,43 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeGuard
 
+import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
 from neuro_agents import original, tensor_file
-from neuro_agents.agent import Agent
+from neuro_agents.agent import UNSTORED, Agent
 from neuro_agents.checked import checked, parse
 from neuro_agents.files import PathLike
-from neuro_agents.policies import policy_from
+from neuro_agents.meaning import check_same_meaning
+from neuro_agents.policies import Policy, policy_from
+from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.search.budget import Budget
 from neuro_agents.shipped import shipped_models
-from neuro_agents.task import Task
+from neuro_agents.task import Task, canonical
 from neuro_envs import UsageError
 
 MODEL_FILE = "model.safetensors"
 MAX_BYTES = 2**30
+OPPONENT = "opponent/"  # begins the names of a stored opponent's tensors
 
 
 @checked
 class Header:
+    format: int = tensor_file.FORMAT
     architecture: dict[str, Any]
     # None for a module that is no agent. Gymnasium would import what stands before a colon.
     env_id: Annotated[str, Field(pattern=r"^[^:]+$")] | None
     env_kwargs: dict[str, Any]
     about: dict[str, Any]
     budget: Budget | None = None
+    preprocessing: Preprocessing | None = None  # format 1 and bare modules have none
+    opponent: dict[str, Any] | None = None  # the header of the model that it plays against
 
 
 def plain(options: dict[str, Any]) -> dict[str, Any]:
@@ -64,14 +72,32 @@ def save(agent: Any, path: PathLike, *, overwrite: bool = False) -> None:
         )
     if Path(path).suffix.lower() == ".json":
         return original.write(agent, path, overwrite)
-    header = Header(
+    header = _header(agent)
+    tensors = agent.policy.tensors(agent.weights)
+    unstored = [name for name, value in agent.env_kwargs.items() if callable(value)]
+    if is_storable(opponent := agent.env_kwargs.get("opponent")):
+        header = replace(header, opponent=asdict(_header(opponent)))
+        tensors |= {OPPONENT + name: tensor for name, tensor in opponent.policy.tensors(opponent.weights).items()}
+        unstored.remove("opponent")
+    if unstored:
+        header = replace(header, about=header.about | {UNSTORED: unstored})
+    tensor_file.write(path, tensors, asdict(header), overwrite)
+
+
+def is_storable(value: Any) -> TypeGuard[Agent]:
+    """Whether it is an agent that `load` can build from its file alone."""
+    return isinstance(value, Agent) and value.policy.describe()["kind"] != "custom"
+
+
+def _header(agent: Agent) -> Header:
+    return Header(
         architecture=agent.policy.describe(),
         env_id=agent.env_id,
         env_kwargs=plain(agent.env_kwargs),
         about=agent.about,
         budget=agent.budget,
+        preprocessing=agent.policy.preprocessing,
     )
-    tensor_file.write(path, agent.policy.tensors(agent.weights), asdict(header), overwrite)
 
 
 def load(
@@ -93,18 +119,50 @@ def load(
     tensors, values = tensor_file.read(path, "a model", MAX_BYTES)
     header = parse(Header, values, f"{path} is not a model")
     try:
-        policy = policy_from(header.architecture | ({} if header.env_id else {"kind": "custom"}), module)
         if any(tensor.dtype.kind not in "fiub" or not np.isfinite(tensor).all() for tensor in tensors.values()):
             raise UsageError("some weights are not finite real numbers")
-        weights = policy.adopt(tensors)
-        if not (env := env or header.env_id):
-            from neuro_agents.policies.modules import with_state
-
-            return with_state(module, tensors)
-        task = Task(env, header.env_kwargs | env_kwargs)
-        return Agent(task, policy, weights, header.about, header.budget)
+        opponents = {name.removeprefix(OPPONENT): tensors.pop(name) for name in [*tensors] if name.startswith(OPPONENT)}
+        if header.opponent and "opponent" not in env_kwargs:
+            inner = parse(Header, header.opponent | {"env_id": header.env_id}, "its opponent")
+            env_kwargs["opponent"] = _build(inner, opponents, None, None, {})
+        result = _build(header, tensors, module, env, env_kwargs)
     except UsageError as error:
         raise UsageError(f"cannot load {model}: {error}") from None
+    if isinstance(result, Agent) and module is None:
+        result.source = str(model)
+    return result
+
+
+def _build(
+    header: Header, tensors: dict[str, np.ndarray], module: Any, env: str | None, env_kwargs: dict[str, Any]
+) -> Any:
+    policy = policy_from(header.architecture | ({} if header.env_id else {"kind": "custom"}), module)
+    weights = policy.adopt(tensors)
+    if not (env or header.env_id):
+        from neuro_agents.policies.modules import with_state
+
+        return with_state(module, tensors)
+    stored_id, stored_options = header.env_id, header.env_kwargs
+    if stored_id in gym.registry:
+        stored_id, stored_options = canonical(str(stored_id), stored_options)
+    task = Task(str(env or stored_id), stored_options | env_kwargs)
+    policy = _with_stored_preprocessing(policy, header, task)
+    if stored_id and (task.env_id != stored_id or env_kwargs):
+        trained_on = None
+        with suppress(UsageError):  # an environment that cannot be made here says nothing of the meaning
+            trained_on = Task(stored_id, {name: value for name, value in stored_options.items() if name != "opponent"})
+        if trained_on:
+            check_same_meaning(trained_on, task, policy)
+    return Agent(task, policy, weights, header.about, header.budget)
+
+
+def _with_stored_preprocessing(policy: Policy, header: Header, task: Task) -> Policy:
+    if header.preprocessing:
+        return policy.with_preprocessing(header.preprocessing)
+    # Format 1 gave every torch module its uint8 observations divided by 255, whatever their bounds.
+    if header.format == 1 and policy.preprocessing is None and task.input_space.dtype == np.uint8:
+        return policy.with_preprocessing(Preprocessing(divisor=255))
+    return policy
 
 
 def read_header(path: Path) -> Header:

@@ -1,36 +1,43 @@
 """An environment with its options, as agents see it."""
 
+import inspect
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import load_env_creator
 
 import neuro_envs
+from neuro_agents.foreign import EpisodeLengthGuard, vector_form_matches
 from neuro_envs import UsageError
 from neuro_envs.core.backend import to_numpy
+from neuro_envs.core.batch import Batch
 from neuro_envs.core.compiler import Array
 from neuro_envs.core.display import RENDER_MODES
 from neuro_envs.core.game import Game
 from neuro_envs.registry import adopt
 
-STEP_LIMIT = 10_000  # for foreign environments that have none, where a poor policy might never finish
+OPENING = 2  # random moves that begin each game against an opponent who would otherwise repeat one game
 
 
 class Task:
     """Policies see observations as arrays of `shape`, and have `outputs` outputs."""
 
     def __init__(self, env: str, env_kwargs: Mapping[str, Any] | None = None) -> None:
-        self.env_id = neuro_envs.resolve(env)
-        self.env_kwargs = dict(env_kwargs or {})
+        self.env_id, self.env_kwargs = canonical(env, env_kwargs or {})
+        self.options = dict(self.env_kwargs)  # with those that we add, as the environment gets them
         self.name = neuro_envs.SHORT_NAMES.get(self.env_id, self.env_id)
         self.game: Game | None = None
         self.observation_space: spaces.Space[Any]
         self.action_space: spaces.Space[Any]
         if self.env_id in neuro_envs.SHORT_NAMES:
-            self.game = neuro_envs.make_game(self.env_id, **self.env_kwargs)
+            self.game = neuro_envs.make_game(self.env_id, **self.options)
+            if self._needs_opening(self.game):
+                self.options["opening"] = OPENING
+                self.game = neuro_envs.make_game(self.env_id, **self.options)
             self.observation_space, self.action_space = (self.game.observation_space(), self.game.action_space())
             self.render_modes = RENDER_MODES
         else:
@@ -43,8 +50,16 @@ class Task:
             raise UsageError(f"{self.name} has observations of no fixed size: {self.observation_space}")
         self.discrete = isinstance(self.action_space, spaces.Discrete)
         self.outputs = spaces.flatdim(self.action_space)
-        self.is_box = isinstance(self.observation_space, spaces.Box)
-        self.shape = (self.is_box and self.observation_space.shape) or (spaces.flatdim(self.observation_space),)
+        self.is_box = isinstance(self.observation_space, spaces.Box) and self.observation_space.shape != ()
+        self.input_space: Any = self.observation_space if self.is_box else spaces.flatten_space(self.observation_space)
+        self.shape = tuple(map(int, self.input_space.shape or ()))
+
+    def _needs_opening(self, game: Game) -> bool:
+        opponent = self.options.get("opponent")
+        if not callable(opponent) or "opening" in self.options or "opening" not in option_defaults(self.env_id):
+            return False
+        is_model = hasattr(opponent, "policy")
+        return is_model or _replies_alike(game)
 
     def but(self, env: str | None = None, /, **env_kwargs: Any) -> "Task":
         """This task on another environment, or with other options."""
@@ -55,15 +70,22 @@ class Task:
 
     def make(self, **more: Any) -> gym.Env[Any, Any]:
         try:
-            return gym.make(self.env_id, **(self.limit | self.env_kwargs | more))
+            env = gym.make(self.env_id, **(self.options | more))
         except (TypeError, gym.error.Error, ImportError) as error:
             raise UsageError(f"cannot make {self.env_id}: {error}") from error
+        return EpisodeLengthGuard(env, self.name) if self.may_never_end else env
 
     @cached_property
-    def limit(self) -> dict[str, Any]:
-        """The keyword that makes sure that episodes end."""
-        ends = self.game is not None or gym.spec(self.env_id).max_episode_steps
-        return {} if ends else {"max_episode_steps": STEP_LIMIT}
+    def may_never_end(self) -> bool:
+        limit = self.options.get("max_episode_steps") or gym.spec(self.env_id).max_episode_steps
+        return self.game is None and not limit
+
+    @cached_property
+    def has_vector_form(self) -> bool:
+        """Whether many episodes can be stepped in one call."""
+        if self.game:
+            return True
+        return self.is_box and vector_form_matches(self.env_id, self.options, self.observation_space, self.action_space)
 
     @cached_property
     def pace(self) -> float:
@@ -90,6 +112,15 @@ class Task:
             return np.reshape(observation, self.shape)
         return spaces.flatten(self.observation_space, observation)
 
+    def check_masks(self, masks: Array, actions: int | None = None) -> None:
+        """For a batch of action masks. `actions` is their number on a board of another size."""
+        if not self.discrete:
+            raise UsageError(f"{self.name} has continuous actions, which take no action_mask")
+        if masks.shape[1:] != (actions or self.outputs,):
+            raise UsageError(
+                f"an action_mask has shape {tuple(masks.shape[1:])}, but there are {actions or self.outputs} actions"
+            )
+
     def decode(self, choices: Array, scores: Array) -> Array:
         """The environment's actions, from a policy's choices or, where they are continuous, its outputs."""
         space: Any = self.action_space
@@ -106,6 +137,38 @@ class Task:
             library.asarray, ((low + high) / 2, (high - low) / 2, bounded, space.low, space.high)
         )
         return library.where(bounded, middle + reach * library.tanh(values), values).clip(low, high)
+
+
+def canonical(env: str, env_kwargs: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The id and options. Options that turn one of our ids into another, such as `level`, give that id instead."""
+    spec = gym.spec(neuro_envs.resolve(env))
+    if spec.id in neuro_envs.SHORT_NAMES and spec.kwargs.keys() & env_kwargs.keys():
+        wanted = {name: env_kwargs.get(name, value) for name, value in spec.kwargs.items()}
+        for other in map(gym.spec, neuro_envs.SHORT_NAMES):
+            same_values = other.kwargs.keys() == wanted.keys() and all(
+                np.array_equal(value, wanted[name]) for name, value in other.kwargs.items()
+            )
+            if other.entry_point == spec.entry_point and same_values:
+                return other.id, {name: value for name, value in env_kwargs.items() if name not in wanted}
+    return spec.id, dict(env_kwargs)
+
+
+@lru_cache
+def option_defaults(env_id: str) -> dict[str, Any]:
+    """The options of one of our games, with their defaults."""
+    env_class: Any = load_env_creator(str(gym.spec(env_id).entry_point))
+    return {name: option.default for name, option in inspect.signature(env_class.make_game).parameters.items()}
+
+
+def _replies_alike(game: Game) -> bool:
+    """Whether an opponent written in Python is deterministic: the same moves against it give one game for each seat."""
+    batch = Batch(game, 16)
+    report = batch.reset(0)
+    while report.masks.any():
+        report = batch.step(report.masks.argmax(1))
+        if len(np.unique(report.observations, axis=0)) > 2:
+            return False
+    return True
 
 
 def _adopted(spec: Any, short_name: str | None, env_kwargs: Mapping[str, Any]) -> Task:

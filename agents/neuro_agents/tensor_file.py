@@ -12,7 +12,7 @@ import safetensors.numpy
 from neuro_agents.files import PathLike, open_to_read, replacing
 from neuro_envs.errors import UsageError, check_size
 
-FORMAT = 1
+FORMAT = 2  # of models, checkpoints and a run's JSON. Their readers take every earlier format too.
 KEY = "neuro_envs"
 MAX_BYTES = 2**32
 
@@ -27,7 +27,7 @@ def write(path: PathLike, tensors: Mapping[str, np.ndarray], header: Mapping[str
 def read(
     path: Path, kind: str, max_bytes: int = MAX_BYTES, with_tensors: bool = True
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The tensors and the header. `kind` names what the file should be, for errors.
+    """The tensors, and the header with its `format`. `kind` names what the file should be, for errors.
 
     The tensors are copies, so the file is neither open nor mapped afterwards, and Windows lets a writer replace it.
     """
@@ -41,10 +41,10 @@ def read(
             tensors = {name: file.get_tensor(name) for name in (file.keys() if with_tensors else ())}
     except (safetensors.SafetensorError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(f"{path} is damaged, or is not {kind}: {error}") from None
-    check_format(path, header.pop("format", None))
+    check_format(path, header.get("format"))
     return tensors, header
 
 
 def check_format(path: Path, version: Any) -> None:
-    if version != FORMAT:
-        raise UsageError(f"{path} has format {version!r}, and this version of neuro-envs reads format {FORMAT}")
+    if version not in range(1, FORMAT + 1):
+        raise UsageError(f"{path} has format {version!r}, and this version of neuro-envs reads formats 1 to {FORMAT}")

@@ -79,6 +79,8 @@ def tournament(
         raise UsageError("two players have the same name: name each once, or give a dict of names and players")
     whole("the number of players", len(named), 2, MAX_PLAYERS)
     options = dict(env_kwargs or {})
+    for name in options.keys() & {"opponent", "seat", "opening"}:
+        raise UsageError(f"{name} is no option of the environment here, as the tournament decides it")
     game = Task(env, options).game
     if not (game and game.two_players):
         raise UsageError(f"a tournament is for the two-player games, not {env}")

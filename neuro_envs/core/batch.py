@@ -122,6 +122,17 @@ class Batch:
         """The states as a structured array on the host."""
         return to_numpy(self.states).view(self.game.rules.state)[:, 0]
 
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """A copy of every field of the states, by name, for a checkpoint."""
+        records = self.records().copy()
+        return {name: records[name] for name in records.dtype.names or ()}
+
+    def load_state_dict(self, fields: Mapping[str, np.ndarray]) -> None:
+        records = self.records().copy()
+        for name in records.dtype.names or ():
+            records[name] = fields[name]
+        self.states[:] = self.backend.array(records.view(np.int64).reshape(self.count, -1))
+
     def prepare(self, seeds: Seeds, options: Mapping[str, Any] | None, chosen: np.ndarray) -> None:
         """Hand seeds and options to the `chosen` games, for a `RESET`. Bad ones raise and change nothing."""
         script = self.game.script_for(options)

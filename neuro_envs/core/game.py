@@ -79,6 +79,7 @@ class Observation:
     per_action: bool = False  # one row of features for each action, for a network that scores them
     legal: Callable[[Array], Array] | None = None  # reads the action masks off a batch of observations
     names: tuple[str, ...] = ()  # of its numbers, or of a row's, where they are few
+    variant: str = ""  # tells apart two of one rule and size whose numbers mean different things
     layout: Layout | None = None  # where the actions lie in its planes, for a network that plays any size
     restore: Callable[[State, Array], None] | None = None  # the rule that undoes `write`, for search
     options: Callable[[tuple[int, ...]], dict[str, Any]] = lambda shape: {}  # of the game that shows this shape

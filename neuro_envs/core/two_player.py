@@ -93,15 +93,15 @@ def info(s: State) -> tuple[int]:
 
 
 @cache
-def rules_for(board: Board, observation: Observation) -> Rules:
-    start, step = _turn_rules(board)
+def rules_for(board: Board, observation: Observation, opening: int = 0) -> Rules:
+    start, step = _turn_rules(board, opening)
     return Rules(
         board.state, board.actions, start, step, observation, info, (("to_play", np.int64),), board.mask, board.reply
     )
 
 
 @cache
-def _turn_rules(board: Board) -> tuple[Callable[..., None], Callable[..., None]]:
+def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callable[..., None]]:
     actions, clear, is_legal, play, reply = (board.actions, board.clear, board.is_legal, board.play, board.reply)
 
     @rule
@@ -118,6 +118,9 @@ def _turn_rules(board: Board) -> tuple[Callable[..., None], Callable[..., None]]
         clear(s)
         for k in range(script_length(s, scripts)):
             play(s, script_item(s, scripts, k))
+        if opening > 0 and s.script == 0:
+            for _ in range(opening):
+                play(s, any_legal_move(s))
         if s.script != 0 or s.opponent == NOBODY:
             s.seat = s.turn
         else:
@@ -188,22 +191,27 @@ def two_player_game(
     opponent: Any,
     seat: str,
     illegal_move: str,
+    opening: int = 0,
     players: Sequence[str] | None = None,
     choices: Mapping[str, Sequence[Any]] | None = None,
     **parts: Any,
 ) -> Game:
     """A `Game` from a board, values for its own `fields`, the caller's options, and further `parts` of a `Game`.
 
-    `players` are the `opponents` that `board.reply` can play as in this game, if not all.
+    `players` are the `opponents` that `board.reply` can play as in this game, if not all. `opening` random moves begin
+    each game. They are few enough that no game of ours ends before the caller has moved.
     """
+    opening = whole("opening", opening, 0, max(2, board.actions // 3))
 
     def seen_as(layout: str) -> Rules:
-        return rules_for(board, observations[one_of("observation", layout, observations)])
+        return rules_for(board, observations[one_of("observation", layout, observations)], opening)
 
     rival = None
     if callable(opponent):
         wishes = getattr(opponent, "env_kwargs", None)
         rival = Rival(opponent, seen_as(observation if wishes is None else wishes.get("observation", "flat")))
+        if check := getattr(opponent, "check_observation", None):
+            check(rival.rules.observation)
     code = PYTHON if rival else NOBODY if opponent is None else OPPONENTS[one_of("opponent", opponent, opponents)]
     illegal_move = one_of("illegal_move", illegal_move, ("forfeit", "raise", "random"))
     seating = SEATS[one_of("seat", seat, SEATS)]

@@ -44,6 +44,7 @@ def make_game(
     opponent: Any = "random",
     seat: str = "random",
     illegal_move: str = "forfeit",
+    opening: int = 0,
 ) -> Game:
     size, parts = measures(rows, cols), {}
     rows, cols = size["rows"], size["cols"]
@@ -64,6 +65,7 @@ def make_game(
         opponent=opponent,
         seat=seat,
         illegal_move=illegal_move,
+        opening=opening,
         viewer=_viewer,
         oracle=solve_state,
         prover=Solver,

@@ -115,7 +115,9 @@ def actions(s: State, out: Array) -> None:
 def observations_for(rows: int, cols: int) -> dict[str, Observation]:
     edges = edge_count(rows, cols)
     return {
-        "flat": Observation(flat, (edges + rows * cols,), -1, 1, legal=lambda seen: seen[:, :edges] == 0),
+        "flat": Observation(
+            flat, (edges + rows * cols,), -1, 1, legal=lambda seen: seen[:, :edges] == 0, variant=f"{rows}x{cols}"
+        ),
         "grid": _planes(grid, 3, rows, cols),
         "chains": _planes(chains, PLANES, rows, cols),
         "actions": Observation(

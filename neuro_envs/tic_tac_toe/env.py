@@ -14,7 +14,11 @@ from neuro_envs.tic_tac_toe.solver import Solver, solve_state, values
 
 
 def make_game(
-    observation: str = "flat", opponent: Any = "random", seat: str = "random", illegal_move: str = "forfeit"
+    observation: str = "flat",
+    opponent: Any = "random",
+    seat: str = "random",
+    illegal_move: str = "forfeit",
+    opening: int = 0,
 ) -> Game:
     return two_player_game(
         BOARD,
@@ -25,6 +29,7 @@ def make_game(
         opponent=opponent,
         seat=seat,
         illegal_move=illegal_move,
+        opening=opening,
         viewer=_viewer,
         oracle=solve_state,
         prover=Solver,

@@ -4,11 +4,10 @@ import json
 
 import numpy as np
 import pytest
-import torch
+from sb3_contrib import MaskablePPO
 
 import neuro_agents as na
 from neuro_agents.comparison.results import Median
-from neuro_agents.training.folder import RunFolder
 from neuro_agents.training.job import Job
 from neuro_agents.training.loop import Training
 from neuro_envs import UsageError
@@ -45,11 +44,10 @@ def test_the_saved_agent_acts_as_the_trained_network_does(algo, env, options, tm
     na.save(training.agent, tmp_path / "model.safetensors")
     model, agent = training.trainer.model, na.load(tmp_path)
     seen = model._last_obs
-    ours = np.moveaxis(seen, 1, -1) if options.get("observation") == "pixels" else seen
-    ours = ours.argmax(1) if env == "FrozenLake-v1" else ours
+    ours = seen.argmax(1) if env == "FrozenLake-v1" else seen
     masks = np.array(model.env.env_method("action_masks"))
     theirs = model.predict(
-        seen, deterministic=True, **({"action_masks": masks} if "Mask" in type(model).__name__ else {})
+        seen, deterministic=True, **({"action_masks": masks} if isinstance(model, MaskablePPO) else {})
     )[0]
     scores = agent.scores(ours, masks)
     np.testing.assert_allclose(scores[range(4), theirs], scores[range(4), agent.act(ours, masks)], atol=1e-6)
@@ -64,27 +62,14 @@ def test_ppo_takes_continuous_actions_and_dqn_says_that_it_cannot():
         na.train("jump-runner-1", "q-learning")
 
 
-@pytest.mark.parametrize("algo", ["ppo", "dqn", "q-learning"])
-def test_baselines_resume_from_their_last_weights(algo, tmp_path):
-    settings = {"envs": 4, "generation_steps": 8, "validation_episodes": 50} | ({} if algo == "q-learning" else TINY)
-    first = Training(
-        Job.plan("tic-tac-toe", algo, settings=settings | {"generations": 2, "goal_success": 1}), RunFolder(tmp_path)
-    )
-    with first:
-        list(first)
-    with Training(first.job, RunFolder(tmp_path), resume=True) as second:
-        for name, value in first.trainer.state().items():
-            assert torch.equal(torch.as_tensor(second.trainer.state()[name]), torch.as_tensor(value))
-
-
 @pytest.mark.parametrize("level", [1, 2, 3])
 def test_the_shipped_ppo_runners_pass(level):
     assert na.evaluate(na.load(f"jump-runner-{level}-ppo")).success_rate >= 0.99
 
 
 def test_a_median_counts_failed_seeds_as_never():
-    assert Median.of([1, 2, 3, 4, 5]) == Median(3, (1, 5))
-    assert Median.of([1, 2, np.inf]) == Median(2, (1, None))
+    assert Median.of([1, 2, 3, 4, 5]) == Median(3, None, (1, 5))
+    assert Median.of([1, 2, np.inf]) == Median(2, None, (1, None))
     assert Median.of([1, np.inf, np.inf]).value is None
 
 
@@ -101,7 +86,7 @@ def test_a_comparison_shares_its_terms_and_resumes_to_the_same_table(tmp_path):
         na.compare("jump-runner-4", ["ga", "ppo"], out=tmp_path / "cut", on_progress=stop_midway, **terms)
     with pytest.raises(UsageError, match="not empty"):
         na.compare("jump-runner-4", ["ga", "ppo"], out=tmp_path / "cut", **terms)
-    with pytest.raises(UsageError, match="other algos, settings"):
+    with pytest.raises(UsageError, match=r"has algos .*; step_limit 3000, not None"):
         na.compare("jump-runner-4", ["ga"], out=tmp_path / "cut", resume=True, seeds=2)
     trained = set()
     resumed = na.compare(

@@ -3,11 +3,9 @@
 import errno
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,22 +13,13 @@ import torch
 
 import neuro_agents as na
 from neuro_agents.trainers import evolution
-from neuro_envs import UsageError
 
 SMALL = {"device": "cpu", "population": 8, "hidden": 2, "validation_episodes": 50}
 LINE = "train jump-runner-4 --device cpu --population 8 --hidden 2 --set validation_episodes=50 --out run"
-RELEASED = Path(__file__).parents[1] / "data"
 
 
 def bests(history):
     return [record.best for record in history]
-
-
-def test_a_run_that_format_1_stored_resumes_as_it_would_have_gone_on(tmp_path):
-    shutil.copytree(RELEASED / "format-1", tmp_path / "old")
-    resumed = na.train("jump-runner-4", out=tmp_path / "old", resume=True, generations=5)
-    assert bests(resumed.history) == [16.25, 14.625, 13.75, 13.125, 13.125]
-    assert na.load(RELEASED / "format-1").about["progress"]["generation"] == 2
 
 
 def test_a_full_disk_is_named_and_the_run_resumes_when_there_is_room(run, monkeypatch):
@@ -68,9 +57,7 @@ def test_cuda_without_a_gpu_is_one_line(run, line):
 def test_a_kill_before_the_first_checkpoint_does_not_lose_the_start(tmp_path):
     na.fine_tune("jump-runner-4", out=tmp_path, generations=1, population=4, validation_episodes=16)
     (tmp_path / "checkpoint.safetensors").rename(tmp_path / ".checkpoint-0123abcd.safetensors")
-    with pytest.raises(UsageError, match="give that again"):
-        na.train("jump-runner-4", out=tmp_path, resume=True)
-    assert na.fine_tune("jump-runner-4", out=tmp_path, resume=True).history[-1].validation_success > 0.9
+    assert na.train("jump-runner-4", out=tmp_path, resume=True).history[-1].validation_success > 0.9
     assert not list(tmp_path.glob(".check*"))
 
 

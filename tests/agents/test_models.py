@@ -67,7 +67,7 @@ def test_act_takes_one_observation_or_a_batch_and_answers_in_kind():
     assert torch.equal(copy.deepcopy(agent).act(torch.tensor(observations)), expected)
     assert agent.act(observations, np.tile([0, 1], (200, 1))).all()
     for arguments in ([observations[:, :8]], [observations[0], [1, 1, 1]], [observations, [[1, 1]]]):
-        with pytest.raises(UsageError, match=r"shape|chooses among"):
+        with pytest.raises(UsageError, match="shape"):
             agent.act(*arguments)
 
 
@@ -111,7 +111,7 @@ def test_a_dense_model_plays_without_torch():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t, h: h.update(format=2), "has format 2"),
+        (lambda t, h: h.update(format=99), "has format 99"),
         (lambda t, h: h.pop("env_id"), "env_id: Field required"),
         (lambda t, h: h.update(env_id="os:CartPole-v1"), "env_id"),
         (lambda t, h: h.update(env_id="CartPole-v1"), "takes 9 inputs"),

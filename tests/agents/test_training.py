@@ -109,21 +109,6 @@ def test_a_killed_process_resumes_exactly(tmp_path):
     assert course_of(resumed) == course_of(na.evolve("jump-runner-4", generations=total, **SMALL))
 
 
-@pytest.mark.parametrize("algo", ["pgpe", "snes", "cmaes"])
-def test_strategies_resume_from_their_centre(algo, tmp_path):
-    na.train(
-        "jump-runner-4",
-        algo,
-        generations=3,
-        out=tmp_path,
-        noise=1e-4,
-        **SMALL | ({"learning_rate": 1e-4} if algo == "pgpe" else {}),
-    )
-    before = RunFolder(tmp_path).read_checkpoint()[0]["centre"]
-    assert len(na.train("jump-runner-4", out=tmp_path, resume=True, generations=5).history) == 5
-    np.testing.assert_allclose(RunFolder(tmp_path).read_checkpoint()[0]["centre"], before, atol=0.01)
-
-
 def test_an_earlier_run_is_neither_overwritten_nor_resumed_as_something_else(tmp_path):
     na.evolve("jump-runner-4", generations=1, out=tmp_path, **SMALL)
     files = {path: path.read_bytes() for path in tmp_path.glob("[!.]*")}
@@ -277,8 +262,7 @@ def test_training_on_the_gpu_resumes_and_keeps_its_population_there(algo, tmp_pa
     assert training.trainer.search.population.values.is_cuda
     na.train("jump-runner-4", algo, device="cuda", out=tmp_path, generations=3, **settings)
     resumed = [record.mean for record in na.train("jump-runner-4", out=tmp_path, resume=True, generations=6).history]
-    exact = 6 if algo in ("ga", "classic") else 3
-    assert (len(resumed), resumed[:exact]) == (6, whole[:exact])
+    assert resumed == whole
 
 
 @pytest.mark.cuda

@@ -124,7 +124,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_its_models_load(module, tmp_p
     na.fine_tune(module, TRAIN, VALIDATION, out=tmp_path, **common | {"generations": 3})
     with pytest.raises(UsageError, match="not empty"):
         na.fine_tune(module, TRAIN, VALIDATION, out=tmp_path, **common)
-    with pytest.raises(UsageError, match="other weights_and_data"):
+    with pytest.raises(UsageError, match="has weights_and_data"):
         na.fine_tune(module, TEST, VALIDATION, out=tmp_path, resume=True, **common)
     na.fine_tune(module, TRAIN, VALIDATION, out=tmp_path, resume=True, **common)
     for name, top in zip(("model", "top-2", "top-3"), whole.top, strict=True):

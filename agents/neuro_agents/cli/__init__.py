@@ -7,6 +7,7 @@ from collections.abc import Callable
 import typer
 
 from neuro_agents.cli import comparing, models, playing, training
+from neuro_agents.cli.streams import forgiving_streams
 
 app = typer.Typer(
     help="Small games as very fast Gymnasium environments, and agents that learn them.",
@@ -41,17 +42,28 @@ def main(args: list[str] | None = None) -> None:
 def _run(command: typer.Typer, args: list[str], name: str | None) -> None:
     """Run a command. A user's mistake ends in one line on standard error, and status 2."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    try:
-        status = command(args, name, standalone_mode=False)
-    except typer.Abort:
-        status = INTERRUPTED
-    except Exception as error:
-        cause = _cause_of_mistake(error)
-        if cause is None:
-            raise
-        typer.echo(f"Error: {' '.join(cause.split())}", err=True)
-        status = MISTAKE
+    with forgiving_streams():
+        try:
+            status = _status(command, args, name)
+        except Exception as error:
+            cause = _cause_of_mistake(error)
+            if cause is None:
+                raise
+            typer.echo(f"Error: {' '.join(cause.split())}", err=True)
+            status = MISTAKE
     sys.exit(status or 0)
+
+
+def _status(command: typer.Typer, args: list[str], name: str | None) -> int | None:
+    """Typer turns Ctrl-C, the end of a prompt's input, and any other `EOFError` into the same `Abort`."""
+    try:
+        return command(args, name, standalone_mode=False)
+    except typer.Abort as abort:
+        if isinstance(abort.__cause__, EOFError):
+            raise abort.__cause__ from None
+        if isinstance(abort.__context__, EOFError):
+            raise OSError("the input ended before the game did") from None
+        return INTERRUPTED
 
 
 def _cause_of_mistake(error: Exception) -> str | None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from neuro_agents.cli import options
-from neuro_agents.cli.training import Out, Resume, default_folder
+from neuro_agents.cli.training import Out, Resume, default_folder, resumable
 
 
 def compare(
@@ -30,16 +30,18 @@ def compare(
     """Train several algorithms and seeds on equal budgets, and write a table and learning curves."""
     from neuro_agents.cli.progress import progress_bar
     from neuro_agents.comparison import contest
+    from neuro_agents.comparison.results import caption
 
-    folder = out or default_folder(env, "compare", resume, contest.PLAN_FILE)
+    env_kwargs = options.env_options(env_args)
+    folder = out or default_folder(env, env_kwargs, "compare", resume, contest.PLAN_FILE)
     chosen = options.pairs(settings) | options.given(time_limit=time_limit, step_limit=step_limit, goal_success=goal)
     names = [name.strip() for name in algos.split(",")]
     common = {"out": folder, "seeds": seeds, "seed": seed, "device": device, "resume": resume}
     common |= {"workers": workers, "ray_address": ray_address}
-    with redirect_stdout(sys.stderr), progress_bar(folder.name) as show:
-        common |= {"env_kwargs": options.env_options(env_args), "on_progress": lambda name, record: show(record, name)}
+    with redirect_stdout(sys.stderr), resumable(folder, contest.PLAN_FILE), progress_bar(folder.name) as show:
+        common |= {"env_kwargs": env_kwargs, "on_progress": lambda name, record: show(record, name)}
         result = contest.compare(env, names, **options.merged(common, chosen))
-    text = f"{result}\nMedians over seeds, with 95% intervals. Saved in {folder}, with the curves."
+    text = f"{result}\n{caption(seeds)}. Saved in {folder}, with the curves."
     options.report(as_json, result.summary() | {"folder": str(folder)}, text)
 
 

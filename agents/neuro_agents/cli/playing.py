@@ -37,6 +37,10 @@ def watch(
         raise typer.BadParameter("--json needs --out")
     if out and out.suffix.lower() not in (".gif", ".png"):
         raise typer.BadParameter(f"--out must end in .gif or .png, not {out.name!r}")
+    if out and (text or episodes > 1):
+        raise typer.BadParameter("--out takes neither --text nor --episodes: it writes one episode's pictures")
+    if move is not None and not (out and out.suffix.lower() == ".png"):
+        raise typer.BadParameter("--move needs --out FILE.png")
     agent = options.load_model(model, env, env_args)
     if out:
         if out.suffix.lower() == ".png":
@@ -95,11 +99,14 @@ def play(
     env_args: options.EnvArgs = None,
 ) -> None:
     """Play a game yourself. The boards are played in the terminal, and the runner in a window."""
+    import gymnasium as gym
+
     from neuro_agents.task import Task
 
     task = Task(env, options.env_options([*(env_args or ()), *([f"opponent={opponent}"] if opponent else ())]))
     if task.game and task.game.two_players:
-        _play_in_terminal(task.make(render_mode="ansi"), seed)
+        # Without the random opening that keeps two deterministic players from repeating one game.
+        _play_in_terminal(gym.make(task.env_id, render_mode="ansi", **task.env_kwargs), seed)
     else:
         _play_by_keyboard(task.make(render_mode="rgb_array"), task.name, seed)
 

@@ -1,12 +1,15 @@
 """The commands that train."""
 
 import json
+import os
 import re
+import shlex
+import signal
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -60,7 +63,7 @@ def train(
     common = {"seed": seed, "device": device, "resume": resume, "env_kwargs": env_kwargs, "start": start}
     common |= {"workers": workers, "ray_address": ray_address}
     run_in_folder(
-        out or default_folder(env, algo or "ga", resume),
+        out or default_folder(env, env_kwargs, algo or "ga", resume),
         lambda **more: neuro_agents.train(env, algo, **options.merged(common | more, chosen)),
         as_json,
     )
@@ -104,30 +107,43 @@ def finetune(
     )
 
 
-def default_folder(env: str, purpose: str, resume: bool, marker: str = "run.json") -> Path:
+def default_folder(
+    env: str, env_kwargs: Mapping[str, Any], purpose: str, resume: bool, marker: str = "run.json"
+) -> Path:
     """A new folder under runs/, or to resume, the latest of that name that holds the file `marker`."""
+    from neuro_agents.task import canonical
     from neuro_agents.training.folder import latest_folder, new_folder
-    from neuro_envs import SHORT_NAMES, resolve
+    from neuro_envs import SHORT_NAMES
 
-    env_id = resolve(env)
+    env_id, _ = canonical(env, env_kwargs)
     stem = RUNS / re.sub(r"[^\w.-]", "-", f"{SHORT_NAMES.get(env_id, env_id)}-{purpose}")
     return latest_folder(stem, marker) if resume else new_folder(stem)
+
+
+@contextmanager
+def resumable(folder: Path, marker: str) -> Iterator[None]:
+    """Let a request to terminate stop a run as Ctrl-C does, and say how to go on if the file `marker` is there."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        if (folder / marker).exists():
+            quoted = f'"{folder}"' if os.name == "nt" else shlex.quote(str(folder))
+            typer.echo(f"Stopped. To continue, repeat the command with --out {quoted} --resume", err=True)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def run_in_folder(folder: Path, begin: Callable[..., "Run"], as_json: bool) -> None:
     """Call `begin(out=..., on_progress=...)` under a progress bar, then film the champion and report."""
     from neuro_agents.cli.progress import progress_bar
     from neuro_agents.replay import can_draw, write_gif
-    from neuro_agents.training.folder import CHECKPOINT_FILE, GIF_FILE
+    from neuro_agents.training.folder import GIF_FILE, JOB_FILE
 
     with redirect_stdout(sys.stderr):  # a foreign environment may print
-        try:
-            with progress_bar(folder.name) as show:
-                run = begin(out=folder, on_progress=show)
-        except KeyboardInterrupt:
-            if (folder / CHECKPOINT_FILE).exists():
-                typer.echo(f"Stopped. Continue with --out {folder} --resume", err=True)
-            raise
+        with resumable(folder, JOB_FILE), progress_bar(folder.name) as show:
+            run = begin(out=folder, on_progress=show)
         if can_draw(run.agent):
             write_gif(run.agent, folder / GIF_FILE, run.job.seed)
     files = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))

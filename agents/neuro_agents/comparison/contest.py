@@ -7,18 +7,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import neuro_envs
 from neuro_agents.comparison.results import Entry, Standing, markdown, plot_curves, standings
 from neuro_agents.evaluation import evaluate
 from neuro_agents.files import PathLike, read_json, replacing, write_json
 from neuro_agents.storage import plain
-from neuro_agents.tensor_file import FORMAT
-from neuro_agents.training.api import resumed_job
+from neuro_agents.task import canonical
+from neuro_agents.tensor_file import FORMAT, check_format
+from neuro_agents.training.api import workers_device
 from neuro_agents.training.folder import CHECKPOINT_FILE, JOB_FILE, MAX_JOB_BYTES, RESULT_FILE, RunFolder
-from neuro_agents.training.job import Job
+from neuro_agents.training.job import Job, fingerprints
 from neuro_agents.training.loop import Training
 from neuro_agents.training.presets import defaults
 from neuro_agents.training.progress import Progress
+from neuro_agents.training.resuming import refuse_changes, resumed_job
 from neuro_agents.training.settings import LIMITS, Settings
 from neuro_envs import UsageError
 from neuro_envs.errors import whole
@@ -66,25 +67,36 @@ def compare(
     Random search always takes part. The table and the curves are written to `out`.
     `workers` and `ray_address` spread the runs over Ray, where each has one core or GPU.
     """
-    env_id, folder, env_kwargs = neuro_envs.resolve(env), RunFolder(out), dict(env_kwargs or {})
+    given_options = env_kwargs or {}
+    env_id, env_kwargs = canonical(env, given_options)
+    folder = RunFolder(out)
+    is_local = workers is None and ray_address is None
+    device = device if is_local else workers_device(device)
     algos, seeds = list(dict.fromkeys([*algos, "random"])), whole("seeds", seeds, 1, MAX_SEEDS)
     settings = _equal_terms(env_id, env_kwargs, settings, algos)
     plan = plain({"format": FORMAT, "env_id": env_id, "algos": algos, "seed": seed, "seeds": seeds})
-    plan |= {"env_kwargs": plain(env_kwargs), "settings": plain(settings)}
+    plan |= {"env_kwargs": plain(env_kwargs), "settings": plain(settings), "models": fingerprints(None, env_kwargs)}
     jobs = {
-        f"{algo}-{number}": Job.plan(env_id, algo, number, device, env_kwargs, _settings_of(algo, settings))
+        f"{algo}-{number}": Job.plan(
+            env,
+            algo,
+            number,
+            device,
+            given_options,
+            _settings_of(algo, settings),
+            folder=folder.path / f"{algo}-{number}",
+        )
         for number in range(seed, seed + seeds)
         for algo in algos
     }
     if not resume:
         folder.check_unused()
-    elif (stored := read_json(folder.path / PLAN_FILE, MAX_JOB_BYTES, "a comparison's plan")) != plan:
-        changed = ", ".join(key for key in plan if not isinstance(stored, dict) or stored.get(key) != plan[key])
-        raise UsageError(f"the comparison in {folder.path} has other {changed}: resume it with its own arguments")
+    else:
+        refuse_changes(folder.path, _stored_plan(folder.path, plan), plan)
     folder.claim()
     try:
         write_json(folder.path / PLAN_FILE, plan)
-        if workers is None and ray_address is None:
+        if is_local:
             entries = [
                 _entry(job, RunFolder(folder.path / name), on_progress and partial(on_progress, name))
                 for name, job in jobs.items()
@@ -99,6 +111,17 @@ def compare(
     finally:
         folder.release()
     return comparison
+
+
+def _stored_plan(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
+    """In today's format. Format 1 has no fingerprints of models, so there the new `plan`'s stand."""
+    stored = read_json(folder / PLAN_FILE, MAX_JOB_BYTES, "a comparison's plan")
+    try:
+        check_format(folder / PLAN_FILE, stored["format"])
+        env_id, env_kwargs = canonical(stored["env_id"], stored["env_kwargs"])
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UsageError(f"{folder / PLAN_FILE} is damaged: {error!r}") from error
+    return {"models": plan["models"]} | stored | {"format": FORMAT, "env_id": env_id, "env_kwargs": env_kwargs}
 
 
 def _equal_terms(env_id: str, env_kwargs: dict[str, Any], settings: dict[str, Any], algos: list[str]) -> dict[str, Any]:

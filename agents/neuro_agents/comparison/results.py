@@ -7,11 +7,10 @@ import numpy as np
 
 from neuro_agents.evaluation import Evaluation
 from neuro_agents.files import PathLike
-from neuro_agents.intervals import TAIL
+from neuro_agents.intervals import median_interval
 from neuro_agents.training.plot import new_figure, save_figure
 from neuro_agents.training.progress import Progress
 
-RESAMPLES = 10_000
 CURVE_POINTS = 300
 
 
@@ -40,20 +39,30 @@ class Entry:
 
 @dataclass(frozen=True)
 class Median:
-    """Over seeds, with a 95% percentile-bootstrap interval. None stands for never, as when a seed failed."""
+    """Over seeds. None stands for never, as when a seed failed.
+
+    Fewer than six seeds cannot give a 95% interval for a median, so they have only their range.
+    """
 
     value: float | None
-    interval: tuple[float | None, float | None]
+    interval: tuple[float | None, float | None] | None
+    range: tuple[float | None, float | None] | None  # None for a single seed
 
     @classmethod
     def of(cls, values: Sequence[float | None]) -> "Median | None":
         if None in values:
             return None
         sample = np.array(values, float)
-        medians = np.median(np.random.default_rng(0).choice(sample, (RESAMPLES, len(sample))), axis=1)
-        figures = (np.median(sample), *np.quantile(medians, [TAIL, 1 - TAIL], method="nearest"))
-        value, low, high = (float(figure) if np.isfinite(figure) else None for figure in figures)
-        return cls(value, (low, high))
+        interval = median_interval(sample)
+        return cls(
+            _finite(np.median(sample)),
+            (_finite(interval[0]), _finite(interval[1])) if interval else None,
+            (_finite(sample.min()), _finite(sample.max())) if len(sample) > 1 else None,
+        )
+
+
+def _finite(figure: float) -> float | None:
+    return float(figure) if np.isfinite(figure) else None
 
 
 @dataclass(frozen=True)
@@ -97,8 +106,17 @@ def _three_digits(value: float) -> str:
 def _cell(median: Median | None, show: Callable[[float], str]) -> str:
     if median is None or median.value is None:
         return "-" if median is None else "not reached"
-    value, low, high = ("never" if figure is None else show(figure) for figure in (median.value, *median.interval))
-    return f"{value} ({low} to {high})"
+    if not (bounds := median.interval or median.range):
+        return show(median.value)
+    low, high = ("never" if figure is None else show(figure) for figure in bounds)
+    return f"{show(median.value)} ({'' if median.interval else 'range '}{low} to {high})"
+
+
+def caption(seeds: int) -> str:
+    """What the table's figures are."""
+    if seeds == 1:
+        return "One seed each"
+    return f"Medians over {seeds} seeds, with {'95% intervals' if median_interval(np.zeros(seeds)) else 'their range'}"
 
 
 def markdown(table: Sequence[Standing]) -> str:

@@ -1,15 +1,12 @@
 """The calls behind the page's three views."""
 
 import asyncio
-import inspect
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
-import gymnasium as gym
 from fastapi import APIRouter, Query, Request, WebSocket, WebSocketDisconnect
 from fastapi.responses import FileResponse
-from gymnasium.envs.registration import load_env_creator
 from pydantic import Field
 
 from neuro_agents.checked import parse
@@ -19,7 +16,7 @@ from neuro_agents.dashboard.shelf import NotFoundError, Shelf, choices, offered
 from neuro_agents.dashboard.stage import Race, Show
 from neuro_agents.dashboard.studio import Studio
 from neuro_agents.seeds import derive
-from neuro_agents.task import Task
+from neuro_agents.task import Task, option_defaults
 from neuro_agents.trainers import ALGORITHMS
 from neuro_envs import SHORT_NAMES, UsageError, make_game
 from neuro_envs.errors import one_of
@@ -74,8 +71,7 @@ class Tick(Body):
 def games() -> list[dict[str, Any]]:
     found = []
     for env_id, name in SHORT_NAMES.items():
-        maker: Any = load_env_creator(str(gym.spec(env_id).entry_point))
-        defaults = {key: value.default for key, value in inspect.signature(maker.make_game).parameters.items()}
+        defaults = option_defaults(env_id)
         options = {key: {"values": values, "default": defaults[key]} for key, values in choices(name).items()}
         found.append({"name": name, "board": make_game(name).two_players, "options": options})
     return found

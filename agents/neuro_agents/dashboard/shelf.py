@@ -54,13 +54,18 @@ def _our_game(path: Path) -> str:
     return env
 
 
+def _with_built_in_opponent(path: Path) -> Agent:
+    """A stored opponent is a model too, which none of the limits here has checked."""
+    return load(path, env_kwargs={"opponent": "random"} if read_header(path).opponent else {})
+
+
 @lru_cache(maxsize=32)
 def _agent(path: Path, stamp: int, env: str | None, options: tuple[Any, ...], seconds: float | None) -> Agent:
     if env or options or seconds is not None:
         agent = _agent(path, stamp, None, (), None)
         return (agent if seconds is None else agent.thinking(seconds)).on(env, **dict(options))
     _our_game(path)
-    agent = load(path)
+    agent = _with_built_in_opponent(path)
     budget = agent.budget
     too_long = budget and ((budget.seconds or 0) > MAX_SECONDS or (budget.simulations or 0) > MAX_SIMULATIONS)
     return agent.thinking(MAX_SECONDS) if too_long else agent
@@ -119,7 +124,8 @@ class Shelf:
             path = Path(scratch, stem + (".json" if is_json else ".safetensors"))
             path.write_bytes(content)
             try:
-                agent = load(path, env=one_of("env", env, SHORT_NAMES.values()) if is_json else _our_game(path))
+                env = one_of("env", env, SHORT_NAMES.values()) if is_json else _our_game(path)
+                agent = load(path, env=env) if is_json else _with_built_in_opponent(path)
             except UsageError as error:
                 raise UsageError(str(error).replace(str(path), path.name)) from None
         with self._naming:

@@ -52,6 +52,7 @@ class Show:
     """Networks side by side, and the inside of one."""
 
     def __init__(self, task: Task, policy: Policy, weights: np.ndarray, labels: list[str], seed: int) -> None:
+        policy = policy.for_task(task)
         self._cast, self._policy, self._weights = Cast(task, len(weights), seed), policy, weights
         self._player, self._focus = policy.player(weights, CPU), -1
         self.opening = {"pace": task.pace, "labels": labels}
@@ -82,7 +83,7 @@ class Show:
                     layer.register_forward_hook(lambda _, __, out: self._fired.append(out[0]))
             news["links"] = _links(self._module)
         seen, chosen = self._cast.report.observations[focus], int(self._choices[focus])
-        inputs = torch.tensor(seen / 255 if seen.dtype == np.uint8 else seen, dtype=torch.float32)
+        inputs = self._policy.preprocess(torch.tensor(seen))
         self._fired: list[torch.Tensor] = []
         with torch.no_grad(), one_thread():
             scores = self._module(inputs[None])[0]

@@ -47,7 +47,7 @@ def _train(
     from neuro_agents.training.loop import Training
 
     env = task.env_id  # a task, as that brings along the registration of a user's game
-    job = Job.plan(env, algo, seed, "auto", options, settings, start=start and load(start, env=env))
+    job = Job.plan(env, algo, seed, "auto", options, settings, start=start and load(start, env=env), folder=out)
     training, reported = Training(job, RunFolder(out)), -inf
     news: list[Any] = []
     line.send(("begun", (job.task.env_kwargs, training.trainer.policy.describe(), job.record()["settings"])))
@@ -60,7 +60,8 @@ def _train(
 
     def after(record: Any) -> None:
         nonlocal allowed
-        news.append((record, training.trainer.sample(SHOWN) or (training.latest[None], [record.mean])))
+        sample = None if record.best is None else training.trainer.sample(SHOWN)
+        news.append((record, sample or (training.latest[None], [record.mean])))
         if training.stop_reason or perf_counter() > reported + REPORT_SECONDS:
             report()
         while line.poll() or (record.generation >= allowed and not training.stop_reason):
@@ -73,4 +74,6 @@ def _train(
                 report()
                 raise StopError
 
-    return run_to_end(training, after).stopped_by
+    run = run_to_end(training, after)
+    report()
+    return run.stopped_by

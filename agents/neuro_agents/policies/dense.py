@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from neuro_agents.policies.base import Player, Policy
+from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.task import Task
 from neuro_envs.core.backend import Backend
 from neuro_envs.core.compiler import Array
@@ -16,12 +17,17 @@ from neuro_envs.core.network import Network
 
 class DensePolicy(Policy):
     network: Network
+    preprocessing = Preprocessing()  # the fused rollout reads observations as they are
 
     def __init__(self, network: Network) -> None:
         self.network, self.shapes = network, network.shapes
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "dense", **asdict(self.network)}
+
+    def settings(self) -> dict[str, Any]:
+        hidden = self.network.sizes[1:-1]
+        return {"hidden": hidden, "activation": self.network.activation} if hidden else {"hidden": hidden}
 
     def check_fits(self, task: Task) -> None:
         self.network.check_fits(prod(task.shape), task.outputs)
@@ -47,7 +53,7 @@ class DensePolicy(Policy):
                 rows = first if count == 1 else backend.array(np.arange(count))
             outputs = actions if network.head == "scorer" else network.sizes[-1]
             choices, scores = backend.zeros(count, np.int64), backend.zeros((count, outputs), np.float32)
-            inputs = backend.array(observations, np.float32).reshape(-1)
+            inputs = self.preprocess(backend.array(observations)).reshape(-1)
             legal = no_masks if masks is None else backend.array(masks, np.int8).reshape(-1)
             arguments = (inputs, width, legal, actions, scores, outputs, choices)
             kernels[masks is not None](len(rows), rows, count // len(weights), weights, *arguments)

@@ -15,6 +15,7 @@ from neuro_agents.policies.base import Player, Policy, check_shapes
 from neuro_agents.policies.boards import BoardNetwork
 from neuro_agents.policies.dense import DensePolicy
 from neuro_agents.policies.networks import compiled_twin, with_weights
+from neuro_agents.policies.purity import check_rows_independent, check_stateless
 from neuro_agents.policies.side_by_side import SideBySide
 from neuro_agents.task import Task
 from neuro_envs import UsageError
@@ -44,7 +45,7 @@ def with_state(module: nn.Module, tensors: Mapping[str, np.ndarray]) -> nn.Modul
 
 
 class ModulePolicy(Policy):
-    """The module takes float32 observations (batch, *shape), with uint8 ones scaled to [0, 1].
+    """The module takes preprocessed observations, as float32 of shape (batch, *shape).
 
     It returns a score for each action, or one number for each dimension of a continuous one. The policy keeps
     its own copy, in evaluation mode, so that batch norm and dropout stay fixed. Its weights are
@@ -67,10 +68,46 @@ class ModulePolicy(Policy):
     def describe(self) -> dict[str, Any]:
         return self._description
 
+    def settings(self) -> dict[str, Any]:
+        names = ["hidden", "convolutions", "filters", "depth"]
+        if self._description.get("hidden") or self._description.get("convolutions"):
+            names.append("activation")
+        return {name: self._description[name] for name in names if name in self._description}
+
+    def check_trainable(self, task: Task) -> None:
+        if self._description["kind"] == "custom":
+            space = task.input_space
+            low, high = np.clip(np.array([space.low, space.high], float), -255, 255)
+            samples = np.random.default_rng(0).uniform(low, high, (2, 3, *task.shape))
+            samples = samples if space.dtype.kind == "f" else samples.round()
+            inputs, other_inputs = self.preprocess(torch.as_tensor(samples))
+            check_stateless(self._module, inputs, other_inputs)
+            check_rows_independent(self._module, inputs, other_inputs)
+
+    def with_statistics(self) -> Policy:
+        """Batch norm keeps its statistics in buffers. Ours has them as frozen parameters already."""
+        if self._description["kind"] != "custom":
+            return self
+        stored = self._module.state_dict()
+        policy = copy.copy(self)
+        policy.shapes = dict(self.shapes) | {
+            name: tuple(tensor.shape)
+            for name, tensor in self._module.named_buffers()
+            if name in stored and tensor.isfinite().all() and tensor.float().to(tensor.dtype).equal(tensor)
+        }
+        return policy
+
+    def without_statistics(self, weights: np.ndarray) -> tuple[Policy, np.ndarray]:
+        if self.shapes.keys() <= dict(self._module.named_parameters()).keys():
+            return self, weights
+        policy = ModulePolicy(self.module(weights), self._description)
+        policy.preprocessing = self.preprocessing
+        return policy, policy.origin()
+
     def check_fits(self, task: Task) -> None:
         try:
             with torch.no_grad():
-                outputs = self._module(torch.zeros(2, *task.shape))
+                outputs = copy.deepcopy(self._module)(torch.zeros(2, *task.shape))
         except (RuntimeError, IndexError, ValueError) as error:
             raise UsageError(f"the module cannot take observations of shape {task.shape}: {error}") from error
         if not isinstance(outputs, torch.Tensor) or outputs.numel() != 2 * task.outputs:
@@ -90,7 +127,7 @@ class ModulePolicy(Policy):
         return super().spread() * np.repeat([t.requires_grad for t in tensors], [t.numel() for t in tensors])
 
     def origin(self) -> np.ndarray:
-        return self.join({name: to_numpy(self._module.get_parameter(name)) for name in self.shapes})
+        return self.weights_of(self._module)
 
     def module(self, weights: np.ndarray) -> nn.Module:
         return with_weights(self._module, self.split(weights))
@@ -132,11 +169,11 @@ class ModulePolicy(Policy):
         general = cache(lambda: self._player(population, backend))
         if not self.network:
             return general()
-        compiled = DensePolicy(self.network).player(population, backend)
+        assert self.preprocessing is not None
+        compiled = DensePolicy(self.network).with_preprocessing(self.preprocessing).player(population, backend)
 
         def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
-            fits = observations.ndim == 2 and "uint8" not in str(observations.dtype)
-            return (compiled if fits else general())(observations, masks, rows)
+            return (compiled if observations.ndim == 2 else general())(observations, masks, rows)
 
         return play
 
@@ -160,7 +197,7 @@ class ModulePolicy(Policy):
                 first, last = int(part[0]), int(part[-1])
                 # Gathering a network's weights takes as long as running it, so a range with few gaps runs whole.
                 chosen = slice(first, last + 1) if last - first < 1.5 * len(part) else part
-                x = groups[chosen] / 255 if groups.dtype == torch.uint8 else groups[chosen].to(torch.float32, copy=True)
+                x = self.preprocess(groups[chosen])
                 y = (run(weights[chosen], x) if alone is None else alone(x[:, 0])).reshape(len(x), group, -1)
                 scores = y.new_zeros(len(groups), *y.shape[1:]) if scores is None else scores
                 scores[chosen] = y

@@ -17,10 +17,11 @@ ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
 
 @torch.no_grad()
 def with_weights(module: nn.Module, tensors: Mapping[str, np.ndarray]) -> nn.Module:
-    """A copy of the module, with these values for its parameters."""
+    """A copy of the module, with these values for its parameters and buffers."""
     module = copy.deepcopy(module)
+    own = dict(module.named_parameters()) | dict(module.named_buffers())
     for name, values in tensors.items():
-        module.get_parameter(name).copy_(torch.tensor(values))
+        own[name].copy_(torch.tensor(values))
     return module
 
 

@@ -27,7 +27,7 @@ SOLVERS_SHARE, SPARE = 0.75, 0.05  # of the time
 EFFORT_A_SECOND, EFFORT_A_SIMULATION = 2_500_000, 300  # the solver's positions that take at least as long
 
 
-def assessor(module: Any, precision: str = "float32") -> Assess:
+def assessor(policy: Policy, module: Any, precision: str = "float32") -> Assess:
     device = next(module.parameters()).device
 
     @torch.inference_mode()
@@ -35,7 +35,7 @@ def assessor(module: Any, precision: str = "float32") -> Assess:
         parts = []
         with torch.autocast(device.type, torch.bfloat16, precision == "bfloat16"):
             for boards in torch.as_tensor(observations, device=device).split(128 if device.type == "cpu" else 2**14):
-                parts.append(module.assess(boards))
+                parts.append(module.assess(policy.preprocess(boards)))
         scores, values = (to_numpy(torch.cat(results).float()) for results in zip(*parts, strict=True))
         return scores, values
 
@@ -84,6 +84,7 @@ class ThinkingPolicy(Policy):
         if not (seen and seen.restore and isinstance(network.module(network.origin()), PolicyValueNetwork)):
             raise UsageError("only a policy and value network, as --algo self-play trains it, can search")
         self._network, self._budget, self.shapes = network, budget, network.shapes
+        self.preprocessing = network.preprocessing
         self._task, self._options = Task(task.env_id, task.env_kwargs | {"opponent": None}), seen.options
         self._games: dict[tuple[int, ...], Game] = {}
 
@@ -103,15 +104,13 @@ class ThinkingPolicy(Policy):
 
     def player(self, population: Array, backend: Backend) -> Player:
         module = self.module(to_numpy(population)[0]).to(backend.device, memory_format=torch.channels_last)
-        thinker, alone = Thinker(self._game(self._task.shape), assessor(module), self._budget), threading.Lock()
+        thinker, alone = Thinker(self._game(self._task.shape), assessor(self, module), self._budget), threading.Lock()
         with one_thread():
             thinker.warm_up(self._game(self._task.shape))
 
         def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
             seen, legal = to_numpy(observations).astype(np.float32), to_numpy(masks)
             game = self._game(seen.shape[1:])
-            if legal.shape[1] != game.rules.actions:
-                raise UsageError(f"action_mask has {legal.shape[1]} actions, and the board {game.rules.actions}")
             choices, scores = np.zeros(len(seen), np.int64), np.zeros(legal.shape, np.float32)
             with alone, one_thread():
                 for row in range(len(seen)) if rows is None else to_numpy(rows):

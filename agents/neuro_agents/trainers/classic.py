@@ -1,8 +1,7 @@
 """The genetic algorithm of Dion Beetson's tutorial: nine networks on one fixed course."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -14,13 +13,13 @@ from neuro_agents import original
 from neuro_agents.checked import checked
 from neuro_agents.policies import DensePolicy, Policy
 from neuro_agents.seeds import derive
+from neuro_agents.task import Task
 from neuro_agents.trainers.evolution import EvolutionSettings, PlayProblem, genes_and_scores
 from neuro_agents.trainers.ga import GeneticTrainer
 from neuro_agents.trainers.operators import as_batch, cross_at_one_point, mutate
-from neuro_agents.training.job import Generation, Job
+from neuro_agents.training.job import Generation, Job, Override, State
 from neuro_agents.training.settings import Count, OneOrMore, Positive, Rate
 from neuro_envs import UsageError
-from neuro_envs.core.compiler import Array
 from neuro_envs.core.network import Activation, Network
 
 INHERITED = 0.95  # of the next worse network's fitness
@@ -95,12 +94,16 @@ class ClassicTrainer(GeneticTrainer):
     problem_class = FixedCourse
     shares_out = False  # nine networks on one course
 
-    def __init__(self, job: Job) -> None:
-        if job.task.env_kwargs.get("observation") != "classic":
+    @classmethod
+    def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
+        if task.env_kwargs.get("observation") != "classic":
             raise UsageError("the classic algorithm is for the jump-runner, with the classic observation")
-        sizes = (original.INPUTS, *job.settings.hidden, original.OUTPUTS)
-        policy = job.policy or DensePolicy(Network(sizes, job.settings.activation, "either", bias=False))
-        super().__init__(replace(job, policy=policy))
+        sizes = (original.INPUTS, *settings.hidden, original.OUTPUTS)
+        return brought or DensePolicy(Network(sizes, settings.activation, "either", bias=False))
+
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        return dict.fromkeys(["rematches", "opponents"], Override("classic always plays the same courses"))
 
     def breeder(self) -> CopyingOperator:
         self._breeding = OriginalBreeding(self.problem, self.settings)
@@ -110,7 +113,7 @@ class ClassicTrainer(GeneticTrainer):
         generation = super().step()
         return generation._replace(finished=generation.best == 1)  # from here on the original only copies it
 
-    def state(self) -> dict[str, Array]:
+    def state(self) -> State:
         return super().state() | {"best_genes": self._breeding.best_genes, "best_score": self._breeding.best_score}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:

@@ -1,6 +1,8 @@
 """Deep Q-learning by Stable-Baselines3, taught to keep to legal moves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
+from math import prod
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,13 +13,15 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
 from neuro_agents.checked import checked
-from neuro_agents.trainers.reinforcement import Actor, ReinforcementSettings, ReinforcementTrainer, Unchanged
+from neuro_agents.trainers.reinforcement import Actor, ReinforcementSettings, ReinforcementTrainer, WithoutPreprocessing
+from neuro_agents.training.job import Job, Override, State
 from neuro_agents.training.settings import Count, Rate
 from neuro_envs import UsageError
 from neuro_envs.core.compiler import Array
 
 ILLEGAL_VALUE = -1e9
-MAX_MEMORY_NUMBERS = 2**28  # observed numbers in the replay memory, which stores each twice
+MAX_MEMORY_BYTES = 2**30  # of observations in the replay memory, which stores each twice
+MEMORY_ARRAYS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
 @checked
@@ -45,6 +49,14 @@ class LegalValues(nn.Module):
 class DqnTrainer(ReinforcementTrainer):
     Settings = DqnSettings
 
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        overrides = super().overrides(job)
+        fitting = MAX_MEMORY_BYTES // (prod(job.task.shape) * max(4, job.task.input_space.dtype.itemsize))
+        if job.settings.memory > fitting:
+            overrides["memory"] = Override(f"only {fitting:,} of these observations fit in 2 GB", fitting)
+        return overrides
+
     def build(self, **common: Any) -> Any:
         job, settings, policy, task = self.job, self.settings, self.policy, self.job.task
         if not task.discrete:
@@ -54,10 +66,10 @@ class DqnTrainer(ReinforcementTrainer):
         class Networks(DQNPolicy):
             def make_q_net(self) -> QNetwork:
                 network = super().make_q_net()
-                network.q_net = LegalValues(Actor(task, policy, job.first_weights(policy), last_gain=0.1), legal)  # type: ignore[assignment]
+                network.q_net = LegalValues(Actor(policy, job.first_weights(), last_gain=0.1), legal)  # type: ignore[assignment]
                 return network.to(self.device)
 
-        class Exploring(DQN):
+        class Exploring(WithoutPreprocessing, DQN):
             def _sample_action(self, *_: Any) -> tuple[np.ndarray, np.ndarray]:
                 """Each environment explores by itself, where Stable-Baselines3 has all or none do so."""
                 with torch.no_grad():
@@ -69,16 +81,47 @@ class DqnTrainer(ReinforcementTrainer):
 
         return Exploring(
             Networks,
-            buffer_size=min(settings.memory, MAX_MEMORY_NUMBERS // int(np.prod(task.shape))),
+            buffer_size=settings.memory,
             learning_starts=settings.batch_size,
             train_freq=1,
             gradient_steps=settings.updates,
             target_update_interval=settings.target_steps,
             n_steps=settings.lookahead,
-            policy_kwargs={"features_extractor_class": Unchanged, "net_arch": [], "optimizer_kwargs": {"fused": True}},
+            policy_kwargs={**Exploring.POLICY_OPTIONS, "net_arch": [], "optimizer_kwargs": {"fused": True}},
             **common,
         )
 
     @property
     def actor(self) -> Actor:
         return self.model.q_net.q_net.actor
+
+    def state(self) -> State:
+        """The replay memory is too large to copy in each generation. Only the rows that the next will overwrite are."""
+        memory = self.model.replay_buffer
+        filled = memory.size()
+        endangered = (
+            memory.pos + np.arange(min(self.settings.generation_steps, memory.buffer_size))
+        ) % memory.buffer_size
+        endangered = endangered[endangered < filled]
+        state = super().state() | {"memory/position": np.array(memory.pos)}
+        for name in MEMORY_ARRAYS:
+            rows = getattr(memory, name)[:filled]
+            state[f"memory/{name}"] = partial(_with_rows, rows, endangered, rows[endangered])
+        return state
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        super().restore(state)
+        self.model._n_calls = self.model.num_timesteps // self.settings.envs  # it times the target network's updates
+        if "memory/position" in state:
+            memory = self.model.replay_buffer
+            filled = len(state["memory/actions"])
+            for name in MEMORY_ARRAYS:
+                getattr(memory, name)[:filled] = state[f"memory/{name}"]
+            memory.pos = int(state["memory/position"])
+            memory.full = filled == memory.buffer_size
+
+
+def _with_rows(array: np.ndarray, indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    array = array.copy()
+    array[indices] = rows
+    return array

@@ -12,17 +12,17 @@ from evotorch import Problem, SolutionBatch
 from pydantic import Field
 
 from neuro_agents.checked import checked
+from neuro_agents.deadline import OutOfTimeError, seconds_left, time_allowed
 from neuro_agents.episodes import Playground
 from neuro_agents.policies import Policy
 from neuro_agents.policies.threads import threads_for
 from neuro_agents.seeds import derive
 from neuro_agents.task import Task
-from neuro_agents.training.job import Generation, Job, Trainer
+from neuro_agents.training.job import Generation, Job, Override, State, Trainer
 from neuro_agents.training.settings import Count, Positive, Rate, Settings
 from neuro_agents.training.validation import fitness
 from neuro_envs import UsageError
 from neuro_envs.core.backend import to_numpy
-from neuro_envs.core.compiler import Array
 from neuro_envs.core.rollout import consecutive_seeds
 
 logging.getLogger("evotorch").setLevel(logging.WARNING)  # it prints four lines for every problem
@@ -95,9 +95,12 @@ def _playgrounds(tasks: list[Task], policy: Policy, device: str) -> list[Playgro
     return [Playground(task, policy, device) for task in tasks]
 
 
-def _play(playgrounds: list[Playground], k: int, weights: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, int]:
+def _play(
+    playgrounds: list[Playground], k: int, weights: np.ndarray, seeds: np.ndarray, seconds: float = np.inf
+) -> tuple[np.ndarray, int]:
     """On a worker."""
-    played = playgrounds[k].on_seeds(np.array(weights), np.array(seeds))  # Ray's arrays are read-only
+    with time_allowed(seconds):
+        played = playgrounds[k].on_seeds(np.array(weights), np.array(seeds))  # Ray's arrays are read-only
     return to_numpy(played.returns), int(played.steps.sum())
 
 
@@ -106,7 +109,7 @@ class PlayProblem(GeneProblem):
 
     def __init__(self, job: Job, policy: Policy) -> None:
         _check_total(job.settings.population, job.settings.episodes, "episodes", MAX_EPISODES)
-        super().__init__(job, job.first_weights(policy), policy.spread())
+        super().__init__(job, job.first_weights(), policy.spread())
         self.candidate = self.origin  # the last generation's
         self.playgrounds = _playgrounds(job.training_tasks(), policy, job.device)
         self.playgrounds[0].warm_up()
@@ -121,7 +124,7 @@ class PlayProblem(GeneProblem):
             return torch.as_tensor(played.returns), int(played.steps.sum())
         group, genomes = self.playgrounds[k].inseparable(len(seeds)), to_numpy(weights)
         size = group * -(-len(weights) // (group * self.job.cluster.workers))
-        calls = [(k, genomes[row : row + size], seeds) for row in range(0, len(weights), size)]
+        calls = [(k, genomes[row : row + size], seeds, seconds_left()) for row in range(0, len(weights), size)]
         returns, steps = zip(*self._map(_play, calls), strict=True)
         return torch.as_tensor(np.concatenate(returns), device=self.device), sum(steps)
 
@@ -155,8 +158,14 @@ class EvolutionTrainer(Trainer):
     search: Any  # EvoTorch's algorithm
 
     def __init__(self, job: Job) -> None:
-        self.settings, self.policy = job.settings, job.choose_policy()
+        self.settings, self.policy = job.settings, job.policy
         self.problem = self.problem_class(job, self.policy)
+
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        if job.task.has_vector_form and not job.task.game:
+            return {"rematches": Override(f"{job.task.name} takes one seed for all episodes, so none can be replayed")}
+        return {}
 
     @abstractmethod
     def evolve(self) -> tuple[torch.Tensor, torch.Tensor]:
@@ -181,7 +190,11 @@ class EvolutionTrainer(Trainer):
             self.problem.candidate = self.problem.weights(genes)
             return Generation(to_numpy(self.problem.candidate), best, mean, self.problem.steps)
 
-    def state(self) -> dict[str, Array]:
+    def unfinished(self, error: OutOfTimeError) -> Generation:
+        weights = to_numpy(self.problem.origin) if error.best_weights is None else error.best_weights
+        return Generation(weights, None, None, self.problem.steps + error.steps)
+
+    def state(self) -> State:
         problem = self.problem
         return {
             "origin": problem.origin,

@@ -14,9 +14,8 @@ from pydantic import Field
 from neuro_agents.checked import checked
 from neuro_agents.trainers.evolution import EvolutionSettings, EvolutionTrainer, PlayProblem, genes_and_scores
 from neuro_agents.trainers.operators import UniformCrossOver, as_batch, cross_at_one_point, mutate
-from neuro_agents.training.job import Job
+from neuro_agents.training.job import Job, State
 from neuro_agents.training.settings import Positive, Rate
-from neuro_envs.core.compiler import Array
 
 CROSSOVERS = {
     "one-point": OnePointCrossOver,
@@ -81,7 +80,7 @@ class GeneticTrainer(EvolutionTrainer):
         genes, scores = genes_and_scores(self.search.population)
         return genes[scores.argmax()], scores
 
-    def state(self) -> dict[str, Array]:
+    def state(self) -> State:
         genes, scores = genes_and_scores(self.search.population)
         return super().state() | {"genes": genes, "scores": scores}
 

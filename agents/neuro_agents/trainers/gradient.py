@@ -11,18 +11,18 @@ from pydantic import Field
 from torch import nn
 
 from neuro_agents.checked import checked
+from neuro_agents.deadline import OutOfTimeError, check_time
 from neuro_agents.policies import Policy, policy_from
 from neuro_agents.policies.boards import BoardNetwork
 from neuro_agents.policies.catalogue import Depth, Filters
 from neuro_agents.policies.threads import threads_for
 from neuro_agents.search.tree import ILLEGAL
-from neuro_agents.seeds import derive
+from neuro_agents.seeds import derive, seeded_global_generators
 from neuro_agents.task import Task
-from neuro_agents.training.job import Generation, Job, Trainer
+from neuro_agents.trainers.optimisers import optimiser_state, restore_optimiser
+from neuro_agents.training.job import Generation, Job, Override, State, Trainer
 from neuro_agents.training.settings import Positive, Rate, Settings
 from neuro_envs import UsageError
-from neuro_envs.core.backend import to_numpy
-from neuro_envs.core.compiler import Array
 from neuro_envs.core.lattice import SYMMETRIES
 
 WARM_UP = 50  # updates
@@ -60,19 +60,18 @@ class Lessons(NamedTuple):
 
 def board_tasks(job: Job) -> list[Task]:
     """The boards to play on, with the trainer moving for both sides."""
-    if not (job.task.game and job.task.game.two_players):
-        raise UsageError(f"{job.algo} is for the two-player games, not {job.task.name}")
     tasks = [job.task.but(opponent=None, **board) for board in job.settings.boards or [{}]]
     if (numbers := sum(job.settings.games * task.outputs * np.prod(task.shape) for task in tasks)) > MAX_NUMBERS:
         raise UsageError(f"a generation's games would hold {numbers:,} numbers, over the limit of {MAX_NUMBERS:,}")
     return tasks
 
 
-def board_policy(job: Job, kind: str) -> Policy | None:
+def board_policy(task: Task, settings: Any, kind: str) -> Policy | None:
     """A fully convolutional network, if the observation is planes."""
-    assert job.task.game is not None
-    layout, settings = job.task.game.rules.observation.layout, job.settings
-    sizes = {"planes": job.task.shape[0], "layout": layout, "filters": settings.filters, "depth": settings.depth}
+    if not (task.game and task.game.two_players):
+        raise UsageError(f"imitation and self-play are for the two-player games, not {task.name}")
+    layout = task.game.rules.observation.layout
+    sizes = {"planes": task.shape[0], "layout": layout, "filters": settings.filters, "depth": settings.depth}
     return policy_from({"kind": kind, **sizes}) if layout else None
 
 
@@ -81,12 +80,17 @@ class GradientTrainer(Trainer):
 
     improves_steadily = True
 
-    def __init__(self, job: Job, policy: Policy) -> None:
-        self.job, self.settings, self.policy = job, job.settings, policy
-        self.module: Any = policy.module(job.first_weights(policy))
-        if not job.first_weights(policy).any():
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(derive(job.seed, "weights"))
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        return {"opponents": Override(f"{job.algo} chooses the players of its games itself")}
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.settings = job.settings
+        self.policy = job.policy
+        self.module: Any = job.policy.module(job.first_weights())
+        if not any(tensor.any() for tensor in self.module.parameters()):
+            with seeded_global_generators(derive(job.seed, "weights")):
                 self.module.apply(lambda layer: getattr(layer, "reset_parameters", lambda: None)())
         self.module.to(job.device, memory_format=torch.channels_last).eval()
         self.learned = [tensor for tensor in self.module.parameters() if tensor.requires_grad]
@@ -106,9 +110,10 @@ class GradientTrainer(Trainer):
         rng = np.random.default_rng(derive(self.job.seed, "training", self.rounds))
         with threads_for(self.policy):
             for lessons in self.batches(rng):
+                check_time()
                 agreement.append(self._learn(lessons, int(rng.integers(SYMMETRIES))))
             finished = self.is_finished()
-        weights = self.weights()
+        weights = self.policy.weights_of(self.module)
         if not np.isfinite(weights).all():
             raise UsageError("the weights have become NaN or infinite: lower the learning_rate")
         self.rounds, self.all_steps = self.rounds + 1, self.all_steps + self.steps
@@ -143,24 +148,30 @@ class GradientTrainer(Trainer):
 
     def assess(self, observations: torch.Tensor, masks: torch.Tensor, symmetry: int = 0) -> tuple[torch.Tensor, Any]:
         """The scores of the legal moves, and the values if the network has any."""
-        inputs = observations.float()
+        inputs = self.policy.preprocess(observations)
         with torch.autocast(inputs.device.type, torch.bfloat16, self.settings.precision == "bfloat16"):
             is_board = isinstance(self.module, BoardNetwork)
             scores, values = self.module.assess(inputs, symmetry) if is_board else (self.module(inputs), None)
         return scores.float().reshape(masks.shape).masked_fill(masks == 0, ILLEGAL), values
 
-    def weights(self) -> np.ndarray:
-        return to_numpy(torch.cat([tensor.reshape(-1) for tensor in self.module.parameters()]))
+    def unfinished(self, error: OutOfTimeError) -> Generation:
+        return Generation(self.policy.weights_of(self.module), None, None, self.steps)
 
-    def state(self) -> dict[str, Array]:
-        counts = np.array([self.rounds, self.all_steps, self.seconds], float)
-        return {"weights": self.weights(), "counts": counts}
+    def state(self) -> State:
+        state: State = {
+            "weights": self.policy.weights_of(self.module),
+            "counts": np.array([self.rounds, self.all_steps, self.seconds], float),
+            "updates": np.array(self.updates),
+        }
+        return state | optimiser_state(self.optimiser)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Adam's averages begin anew, under another warm-up."""
-        self.module.load_state_dict(self.policy.module(state["weights"]).state_dict())
+        self.module.load_state_dict(self.policy.module(self.policy.completed(state["weights"])).state_dict())
+        restore_optimiser(self.optimiser, state)
         rounds, steps, self.seconds = state["counts"].tolist()
-        self.rounds, self.all_steps = int(rounds), int(steps)
+        self.rounds = int(rounds)
+        self.all_steps = int(steps)
+        self.updates = int(state.get("updates", 0))
 
 
 def agrees(scores: torch.Tensor, lessons: Lessons) -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -10,6 +10,9 @@ from pydantic import BeforeValidator, Field
 
 from neuro_agents.board_scores import WALKABLE_ACTIONS
 from neuro_agents.checked import checked
+from neuro_agents.deadline import check_time
+from neuro_agents.policies import Policy
+from neuro_agents.task import Task
 from neuro_agents.trainers.gradient import (
     GradientSettings,
     GradientTrainer,
@@ -20,7 +23,7 @@ from neuro_agents.trainers.gradient import (
     shuffled,
 )
 from neuro_agents.trainers.lessons import every_position, from_file, teachers_games
-from neuro_agents.training.job import Job
+from neuro_agents.training.job import Job, Override
 from neuro_envs import UsageError
 from neuro_envs.core.backend import to_numpy
 from neuro_envs.core.batch import Batch
@@ -39,22 +42,44 @@ class ImitationSettings(GradientSettings):
     epochs: Annotated[int, Field(ge=1, le=1000)] = 1  # passes over the positions in each generation
 
 
+def _learns_every_position(job: Job) -> bool:
+    is_small = job.task.outputs <= WALKABLE_ACTIONS and not job.settings.boards
+    return job.settings.teacher == "perfect" and is_small
+
+
 class ImitationTrainer(GradientTrainer):
     Settings = ImitationSettings
 
+    @classmethod
+    def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
+        convolutional = board_policy(task, settings, "convolutional")
+        return super().choose_policy(task, settings, brought or convolutional).with_statistics()
+
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        overrides = super().overrides(job)
+        if job.settings.data:
+            unused = ["games", "boards"] if job.settings.hold_out else ["games", "boards", "teacher"]
+            overrides |= dict.fromkeys(unused, Override("the examples come from the file"))
+        elif _learns_every_position(job):
+            overrides["games"] = Override("the network learns every position of this board")
+        return overrides
+
     def __init__(self, job: Job) -> None:
-        tasks, settings = board_tasks(job), job.settings
-        super().__init__(job, job.policy or board_policy(job, "convolutional") or job.choose_policy())
+        super().__init__(job)
+        tasks = board_tasks(job)
+        settings = job.settings
         games = [task.game for task in tasks if task.game]
         self._fixed: Lessons | None = None  # the positions, where they are the same in each generation
         self._test: Lessons | None = None
         self._teachers_agreement = 0.0
-        one_of("teacher", settings.teacher, games[0].players)
+        if "teacher" not in job.unused:
+            one_of("teacher", settings.teacher, games[0].players)
         if settings.data:
             self._read(settings.data)
         elif settings.hold_out:
             raise UsageError("hold_out needs a file of examples, as `data`")
-        elif settings.teacher == "perfect" and job.task.outputs <= WALKABLE_ACTIONS:
+        elif _learns_every_position(job):
             self._fixed = self._on_device(every_position(games[0]))
         else:
             for task in tasks:
@@ -97,6 +122,7 @@ class ImitationTrainer(GradientTrainer):
         rows = np.flatnonzero(rng.random(len(lessons.masks)) * to_numpy((lessons.targets > 0).sum(1)) < CLEAR)
         doubts = []
         for part in map(lessons.rows, torch.as_tensor(rows).split(128)):
+            check_time()
             chances = self.assess(part.observations, part.masks)[0].softmax(1)
             doubts.append((chances * (part.targets == 0)).sum(1))
         kept = rng.random(len(rows)) < REVISION + to_numpy(torch.cat(doubts))
@@ -104,24 +130,25 @@ class ImitationTrainer(GradientTrainer):
         return lessons.rows(rows[kept])
 
     def is_finished(self) -> bool:
-        return self._fixed is not None and self._agreement(self._fixed, until_wrong=True) == 1
+        return self._fixed is not None and self._agreement(self.module, self._fixed, until_wrong=True) == 1
 
     @torch.no_grad()
-    def _agreement(self, lessons: Lessons, until_wrong: bool = False) -> float:
+    def _agreement(self, module: Any, lessons: Lessons, until_wrong: bool = False) -> float:
         right, count = 0.0, len(lessons.masks)
         for start in range(0, count, 512):
             part = lessons.rows(slice(start, start + 512))
-            scores = self.module(part.observations.float()).reshape(part.masks.shape)
+            scores = module(self.policy.preprocess(part.observations)).reshape(part.masks.shape)
             agreed = agrees(scores.masked_fill(part.masks == 0, -torch.inf), part)
             right += float(agreed.sum())
             if until_wrong and not agreed.all():
                 break
         return right / count
 
-    def findings(self) -> dict[str, float]:
+    def findings(self, weights: np.ndarray) -> dict[str, float]:
         if not self._test:
             return {}
+        module = self.policy.module(weights).to(self.job.device, memory_format=torch.channels_last)
         return {
-            "agreement with the held-out examples": self._agreement(self._test),
+            "agreement with the held-out examples": self._agreement(module, self._test),
             f"the same for {self.settings.teacher} itself": self._teachers_agreement,
         }

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from neuro_agents.deadline import check_time
 from neuro_agents.task import Task
 from neuro_agents.trainers.gradient import Lessons
 from neuro_envs import UsageError
@@ -63,6 +64,7 @@ def teachers_games(batch: Batch, teacher: str, rng: np.random.Generator) -> Less
     straying = STRAYING * rng.random(batch.count)
     seats, opponents = rng.integers(2, size=batch.count), built_in_players(batch, rng)
     while report.masks.any():
+        check_time()
         opinions = torch.stack([torch.as_tensor(batch.advice(teacher)) for _ in range(OPINIONS)], 1)
         votes = torch.zeros(report.masks.shape, device=opinions.device)
         found.append(_lessons(report, votes.scatter_(1, opinions, 1 / OPINIONS, reduce="add")))

@@ -13,9 +13,10 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import nn
 
 from neuro_agents.checked import checked
+from neuro_agents.deadline import check_time
 from neuro_agents.policies import default_policy
-from neuro_agents.trainers.reinforcement import Actor, ReinforcementSettings, ReinforcementTrainer, Unchanged
-from neuro_agents.training.job import Generation, Job
+from neuro_agents.trainers.reinforcement import Actor, ReinforcementSettings, ReinforcementTrainer, WithoutPreprocessing
+from neuro_agents.training.job import Generation, Job, Override
 from neuro_agents.training.settings import Positive, Rate
 from neuro_envs.core.network import Activation
 
@@ -38,11 +39,14 @@ class ActorAndCritic(nn.Module):
         super().__init__()
         settings = job.settings
         twin = default_policy(job.task, settings.hidden, settings.activation, settings.convolutions, CRITIC_FEATURES)
-        self.actor, self.critic = actor, Actor(job.task, twin, twin.origin(), last_gain=1)
+        assert job.policy.preprocessing is not None
+        self.actor = actor
+        self.critic = Actor(twin.with_preprocessing(job.policy.preprocessing), twin.origin(), last_gain=1)
         self._per_action = job.task.per_action
         self.latent_dim_pi, self.latent_dim_vf = job.task.outputs, 1 if self._per_action else CRITIC_FEATURES
 
     def forward(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        check_time()
         return self.forward_actor(observations), self.forward_critic(observations)
 
     def forward_actor(self, observations: torch.Tensor) -> torch.Tensor:
@@ -58,18 +62,28 @@ class ActorAndCritic(nn.Module):
 class PpoTrainer(ReinforcementTrainer):
     Settings = PpoSettings
 
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        overrides = super().overrides(job)
+        steps = job.settings.envs * job.settings.generation_steps
+        if job.settings.batch_size > steps:
+            overrides["batch_size"] = Override(
+                f"a generation has only envs times generation_steps, {steps} steps", steps
+            )
+        return overrides
+
     def build(self, **common: Any) -> Any:
         job, settings, policy = self.job, self.settings, self.policy
         masked = job.task.masked or (job.task.discrete and not job.task.game)
 
         class Networks(MaskableActorCriticPolicy if masked else ActorCriticPolicy):  # type: ignore[misc]
             def _build_mlp_extractor(self) -> None:
-                self.mlp_extractor = ActorAndCritic(
-                    job, Actor(job.task, policy, job.first_weights(policy), last_gain=0.01)
-                )
+                self.mlp_extractor = ActorAndCritic(job, Actor(policy, job.first_weights(), last_gain=0.01))
 
-        common["batch_size"] = min(settings.batch_size, settings.envs * settings.generation_steps)
-        model = (MaskablePPO if masked else PPO)(
+        class Learner(WithoutPreprocessing, MaskablePPO if masked else PPO):  # type: ignore[misc]
+            pass
+
+        model = Learner(
             Networks,
             n_steps=settings.generation_steps,
             n_epochs=settings.epochs,
@@ -77,7 +91,7 @@ class PpoTrainer(ReinforcementTrainer):
             gae_lambda=settings.gae,
             ent_coef=settings.entropy,
             policy_kwargs={
-                "features_extractor_class": Unchanged,
+                **Learner.POLICY_OPTIONS,
                 "ortho_init": False,
                 "optimizer_kwargs": {"eps": 1e-5, "fused": True},
             },

@@ -10,9 +10,8 @@ from pydantic import Field
 from neuro_agents.checked import checked
 from neuro_agents.trainers.evolution import MAX_POPULATION, EvolutionSettings, EvolutionTrainer
 from neuro_agents.trainers.swarm import ParticleSwarm, SwarmSettings, scales
-from neuro_agents.training.job import Job
+from neuro_agents.training.job import Job, State
 from neuro_agents.training.settings import Count, Keep, Positive
-from neuro_envs.core.compiler import Array
 
 
 @checked
@@ -28,7 +27,7 @@ class PsoTrainer(EvolutionTrainer):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.problem.spread = self.tensor(scales(self.policy, job.first_weights(self.policy), self.settings.layers))
+        self.problem.spread = self.tensor(scales(self.policy, job.first_weights(), self.settings.layers))
         self.search = ParticleSwarm(self.problem, self.settings.population, self.settings, noisy=True)
 
     def evolve(self) -> tuple[torch.Tensor, torch.Tensor]:
@@ -38,7 +37,7 @@ class PsoTrainer(EvolutionTrainer):
     def population(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self.search.places, self.search.scores
 
-    def state(self) -> dict[str, Array]:
+    def state(self) -> State:
         return super().state() | self.search.state() | {"spread": self.problem.spread}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:

@@ -1,15 +1,17 @@
 """Tabular Q-learning for tic-tac-toe, on many games at once."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
 from neuro_agents.checked import checked
-from neuro_agents.policies import policy_from
+from neuro_agents.deadline import OutOfTimeError, check_time
+from neuro_agents.policies import Policy, policy_from
 from neuro_agents.seeds import derive
-from neuro_agents.training.job import Generation, Job, Trainer
+from neuro_agents.task import Task
+from neuro_agents.training.job import Generation, Job, State, Trainer, prefixed, under
 from neuro_agents.training.settings import Count, Rate, Settings
 from neuro_agents.training.validation import fitness
 from neuro_envs import UsageError
@@ -34,30 +36,36 @@ class QTrainer(Trainer):
     Settings = QSettings
     prefers_cpu = True
 
-    def __init__(self, job: Job) -> None:
-        if job.task.name != "tic-tac-toe" or job.task.shape != DIGITS.shape or job.device != "cpu":
-            raise UsageError("q-learning is for tic-tac-toe, with the flat observation, on the CPU")
-        self._job, self.policy = job, policy_from({"kind": "table", "cells": CELLS, "marks": MARKS})
-        if job.policy and job.policy.describe() != self.policy.describe():
+    @classmethod
+    def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
+        if task.name != "tic-tac-toe" or task.shape != DIGITS.shape:
+            raise UsageError("q-learning is for tic-tac-toe, with the flat observation")
+        table = policy_from({"kind": "table", "cells": CELLS, "marks": MARKS})
+        if brought and brought.describe() != table.describe():
             raise UsageError("q-learning fills a table, and cannot train a network")
-        self._values = job.first_weights(self.policy).reshape(-1, CELLS).copy()
+        return table
+
+    def __init__(self, job: Job) -> None:
+        if job.device != "cpu":
+            raise UsageError("q-learning runs on the CPU")
+        self._job = job
+        self.policy = job.policy
+        self._values = job.first_weights().reshape(-1, CELLS).copy()
         self._visits = np.zeros(self._values.size, np.int64)
         assert job.task.game is not None
         self._batch = Batch(job.task.game, job.settings.envs)
         self._batch.deal([task.game for task in job.training_tasks()])
-        self._begin()
-
-    def _begin(self) -> None:
-        steps = int(self._visits.sum())
-        self._rng = np.random.default_rng(derive(self._job.seed, "operators", steps))
-        self._now = self._batch.reset(derive(self._job.seed, "training", steps))
+        self._now = self._batch.reset(derive(job.seed, "training"))
 
     def step(self) -> Generation:
-        settings, returns = self._job.settings, []
+        settings = self._job.settings
+        rng = np.random.default_rng(derive(self._job.seed, "operators", int(self._visits.sum())))
+        returns = []
         for _ in range(settings.generation_steps):
+            check_time()
             rows, values = self._look_up(self._now)
-            anything = self._rng.random(values.shape) + self._now.masks
-            actions = np.where(self._rng.random((len(rows), 1)) < settings.exploration, anything, values).argmax(1)
+            anything = rng.random(values.shape) + self._now.masks
+            actions = np.where(rng.random((len(rows), 1)) < settings.exploration, anything, values).argmax(1)
             after = self._batch.step(actions)
             ended = after.flags[TERMINATED]
             future = np.where(ended, 0, self._look_up(after)[1].max(1))
@@ -80,9 +88,19 @@ class QTrainer(Trainer):
         values = self._values.reshape(-1)
         values[entries] += rates * (np.bincount(which, targets) / counts - values[entries])
 
-    def state(self) -> dict[str, Array]:
-        return {"values": self._values.copy(), "visits": self._visits.copy()}
+    def unfinished(self, error: OutOfTimeError) -> Generation:
+        return Generation(self._values.ravel().copy(), None, None, int(self._visits.sum()))
+
+    def state(self) -> State:
+        return {
+            "values": self._values.copy(),
+            "visits": self._visits.copy(),
+            **prefixed("games", self._batch.state_dict()),
+        }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._values[:], self._visits[:] = state["values"], state["visits"]
-        self._begin()
+        self._values[:] = state["values"]
+        self._visits[:] = state["visits"]
+        if games := under("games", state):
+            self._batch.load_state_dict(games)
+        self._now = self._batch.look()

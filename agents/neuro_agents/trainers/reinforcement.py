@@ -1,35 +1,31 @@
 """What the Stable-Baselines3 trainers share. They train our own architectures, so a model is like any other."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any
 
-import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium import spaces
 from pydantic import Field
-from stable_baselines3.common.env_util import make_vec_env as make_foreign_envs
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from torch import nn
 
 from neuro_agents.checked import checked
+from neuro_agents.deadline import OutOfTimeError
 from neuro_agents.policies import Policy
 from neuro_agents.policies.catalogue import Hidden
 from neuro_agents.policies.threads import threads_for
-from neuro_agents.seeds import derive
 from neuro_agents.task import Task
-from neuro_agents.training.job import Generation, Job, Trainer
+from neuro_agents.trainers.optimisers import optimiser_state, restore_optimiser
+from neuro_agents.trainers.rl_envs import TrainingEnvs
+from neuro_agents.training.job import Generation, Job, Override, State, Trainer
 from neuro_agents.training.settings import Count, OneOrMore, Positive, Rate, Settings
-from neuro_agents.training.validation import fitness
-from neuro_envs.adapters.sb3 import make_vec_env
-from neuro_envs.core.backend import to_numpy
-from neuro_envs.core.compiler import Array
+from neuro_envs import UsageError
 
-OUTPUT_RANGE = 5  # of continuous outputs, before `Task.decode` squashes them
+RECENT_EPISODES = 100  # whose returns a generation reports
 
 
 @checked
@@ -52,19 +48,28 @@ class Unchanged(BaseFeaturesExtractor):
         return observations
 
 
-class Actor(nn.Module):
-    """A policy's module, on observations as Stable-Baselines3 hands them over."""
+class WithoutPreprocessing:
+    """A mixin that keeps Stable-Baselines3 from transposing and scaling images. The policy's preprocessing serves."""
 
-    def __init__(self, task: Task, policy: Policy, weights: np.ndarray, last_gain: float) -> None:
+    POLICY_OPTIONS = {"features_extractor_class": Unchanged, "normalize_images": False}  # noqa: RUF012
+
+    @staticmethod
+    def _wrap_env(env: Any, *_: Any) -> Any:
+        return env
+
+
+class Actor(nn.Module):
+    """A policy's module, on observations as the environment gives them."""
+
+    def __init__(self, policy: Policy, weights: np.ndarray, last_gain: float) -> None:
         super().__init__()
-        space = task.observation_space
-        self._moved_channels = is_image_space(space) and not is_image_space_channels_first(space)  # type: ignore[arg-type]
+        self._preprocess = policy.preprocess
         self.module = policy.module(weights)
-        if not weights.any():
+        if not any(tensor.any() for tensor in self.module.parameters()):
             initialise(self.module, last_gain)
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
-        return self.module(observations.movedim(1, -1) if self._moved_channels else observations).flatten(1)
+        return self.module(self._preprocess(observations)).reshape(len(observations), -1)
 
 
 def initialise(module: nn.Module, last_gain: float) -> None:
@@ -75,73 +80,39 @@ def initialise(module: nn.Module, last_gain: float) -> None:
     nn.init.orthogonal_(last, last_gain)
 
 
-class AsTaskSees(gym.Wrapper[Any, Any, Any, Any]):
-    """A foreign environment with the observations and actions of our policies."""
-
-    def __init__(self, task: Task) -> None:
-        env = task.make()
-        super().__init__(env if task.is_box else gym.wrappers.FlattenObservation(env))
-        self._task, self._mask = task, np.ones(task.outputs, np.int8)
-        outputs = spaces.Box(-OUTPUT_RANGE, OUTPUT_RANGE, (task.outputs,))
-        self.action_space = spaces.Discrete(task.outputs) if task.discrete else outputs
-
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(**arguments)
-        self._mask = info.get("action_mask", self._mask)
-        return observation, info
-
-    def step(self, action: Any) -> Any:
-        batch = np.asarray(action)[None]
-        *results, info = self.env.step(self._task.decode(batch, batch)[0])
-        self._mask = info.get("action_mask", self._mask)
-        return *results, info
-
-    def action_masks(self) -> np.ndarray:
-        return self._mask
-
-
-class ShapedRewards(VecEnvWrapper):
-    def __init__(self, envs: VecEnv, settings: ReinforcementSettings) -> None:
-        super().__init__(envs)
-        self._settings = settings
-
-    def reset(self) -> Any:
-        return self.venv.reset()
-
-    def step_wait(self) -> Any:
-        observations, rewards, dones, infos = self.venv.step_wait()
-        return (observations, fitness(rewards, self._settings.loss_cost) * self._settings.reward_scale, dones, infos)
-
-
-def make_envs(job: Job) -> VecEnv:
-    task, count = job.task, job.settings.envs
-    if not task.game:
-        return ShapedRewards(make_foreign_envs(lambda: AsTaskSees(task), count), job.settings)
-    envs: Any = make_vec_env(task.env_id, count, **task.env_kwargs)
-    envs.venv.batch.deal([other.game for other in job.training_tasks()])
-    return ShapedRewards(envs, job.settings)
-
-
 class ReinforcementTrainer(Trainer):
-    """A subclass builds `self.model` and names its `actor`. A resume keeps the networks, and nothing else."""
+    """A subclass builds `self.model` and names its `actor`.
+
+    Stable-Baselines3 gets no seed. It draws from the global generators, which the loop seeds for each generation.
+    """
 
     prefers_cpu = True
     model: Any
 
+    @classmethod
+    def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
+        return super().choose_policy(task, settings, brought).with_statistics()
+
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        return {} if job.task.game else {"opponents": Override(f"{job.task.name} is not one of our board games")}
+
     def __init__(self, job: Job) -> None:
-        self.job, self.settings, self.policy = job, job.settings, job.choose_policy()
-        self.policy.check_fits(job.task)
-        settings = self.settings
+        self.job = job
+        self.settings = job.settings
+        self.policy = job.policy
+        self._envs = TrainingEnvs(job)
         self.model = self.build(
-            env=make_envs(job),
+            env=self._envs,
             learning_rate=lambda _: self._learning_rate(),
-            batch_size=settings.batch_size,
-            gamma=settings.discount,
-            seed=derive(job.seed, "operators") % 2**32,
+            batch_size=self.settings.batch_size,
+            gamma=self.settings.discount,
             device=job.device,
         )
         self.model.set_logger(Logger(None, []))
-        self._seed_environments()
+        self.model.ep_info_buffer = deque(maxlen=RECENT_EPISODES)
+        self.model.ep_success_buffer = deque(maxlen=RECENT_EPISODES)
+        self._begin(self._envs.reset())
 
     @abstractmethod
     def build(self, **common: Any) -> Any: ...
@@ -154,29 +125,49 @@ class ReinforcementTrainer(Trainer):
         steps = self.model.num_timesteps if hasattr(self, "model") else 0
         return self.settings.learning_rate / (1 + steps / (self.settings.halving_steps or np.inf))
 
-    def _seed_environments(self) -> None:
-        seed = derive(self.job.seed, "training", self.model.num_timesteps)
-        self.model.env.reset()  # compiles, before any clock starts
-        self.model.env.seed(seed)
+    def _begin(self, observations: np.ndarray) -> None:
+        self.model._last_obs = observations
+        # PPO reads this only for the step before a generation's first, which it never looks at.
+        self.model._last_episode_starts = np.ones(len(observations), bool)
+
+    def _recent_returns(self) -> list[float]:
+        return [float(episode["r"]) for episode in self.model.ep_info_buffer]
 
     def step(self) -> Generation:
-        before = self.model.num_timesteps
-        with threads_for(self.policy):
-            self.model.learn(
-                self.settings.envs * self.settings.generation_steps, reset_num_timesteps=False, log_interval=None
-            )
-            weights = to_numpy(nn.utils.parameters_to_vector(self.actor.module.parameters()))
-        returns = [float(episode["r"]) for episode in self.model.ep_info_buffer]
+        steps = self.settings.envs * self.settings.generation_steps
+        with threads_for(self.policy), _deterministic_cudnn():
+            self.model.learn(steps, reset_num_timesteps=False, log_interval=None)
+            weights = self.policy.weights_of(self.actor.module)
+        if not np.isfinite(weights).all():
+            raise UsageError("the weights have become NaN or infinite: check the rewards, or lower the learning_rate")
+        returns = self._recent_returns()
         best, mean = (max(returns), float(np.mean(returns))) if returns else (None, None)
-        return Generation(weights, best, mean, self.model.num_timesteps - before)
+        return Generation(weights, best, mean, steps)
 
-    def state(self) -> dict[str, Array]:
-        tensors = {name: tensor.clone() for name, tensor in self.model.policy.state_dict().items()}
-        return tensors | {"steps": np.array(self.model.num_timesteps)}
+    def unfinished(self, error: OutOfTimeError) -> Generation:
+        return Generation(self.policy.weights_of(self.actor.module), None, None, self.model.num_timesteps)
+
+    def state(self) -> State:
+        state: State = {name: tensor.clone() for name, tensor in self.model.policy.state_dict().items()}
+        state |= {"steps": np.array(self.model.num_timesteps), "recent_returns": np.array(self._recent_returns())}
+        return state | optimiser_state(self.model.policy.optimizer) | self._envs.state()
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self.model.policy.load_state_dict(
-            {name: torch.tensor(value) for name, value in state.items() if name != "steps"}
-        )
+        networks = self.model.policy
+        networks.load_state_dict({name: torch.tensor(state[name]) for name in networks.state_dict()})
+        restore_optimiser(networks.optimizer, state)
         self.model.num_timesteps = int(state["steps"])
-        self._seed_environments()
+        if "recent_returns" in state:
+            self.model.ep_info_buffer.extend({"r": value, "l": 0} for value in state["recent_returns"].tolist())
+            self._begin(self._envs.restore(state))
+
+
+@contextmanager
+def _deterministic_cudnn() -> Iterator[None]:
+    cudnn = torch.backends.cudnn
+    before = (cudnn.deterministic, cudnn.benchmark)
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before

@@ -1,7 +1,7 @@
 """Self-play: a policy and value network learns from its own tree search, and from the solver where that reaches."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -10,11 +10,14 @@ import torch
 from pydantic import Field
 
 from neuro_agents.checked import checked
+from neuro_agents.deadline import check_time
+from neuro_agents.policies import Policy
 from neuro_agents.policies.boards import PolicyValueNetwork
 from neuro_agents.policies.catalogue import Depth, Filters
 from neuro_agents.search.budget import Budget
 from neuro_agents.search.gumbel import Search, mover_signs, worth
 from neuro_agents.search.thinking import assessor
+from neuro_agents.task import Task
 from neuro_agents.trainers.gradient import (
     GradientSettings,
     GradientTrainer,
@@ -24,7 +27,7 @@ from neuro_agents.trainers.gradient import (
     shuffled,
 )
 from neuro_agents.trainers.lessons import built_in_players, let_others_move
-from neuro_agents.training.job import Job
+from neuro_agents.training.job import Job, Override, State, prefixed, under
 from neuro_agents.training.settings import Positive, Rate
 from neuro_envs import OutOfReachError, UsageError
 from neuro_envs.core.batch import Batch
@@ -53,23 +56,64 @@ class SelfPlaySettings(GradientSettings):
 class SelfPlayTrainer(GradientTrainer):
     Settings = SelfPlaySettings
 
-    def __init__(self, job: Job) -> None:
-        tasks, settings = board_tasks(job), job.settings
-        policy = job.policy or board_policy(job, "policy-value")
+    @classmethod
+    def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
+        own = board_policy(task, settings, "policy-value")
+        policy = brought or own
         if not (policy and isinstance(policy.module(policy.origin()), PolicyValueNetwork)):
             raise UsageError("self-play needs an observation of planes, and can start only from a model of its own")
+        return policy
+
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        overrides = super().overrides(job)
+        assert job.task.game is not None
+        if not job.task.game.prover:
+            overrides["effort"] = Override(f"{job.task.name} has no solver", 0)
+        if not (job.task.game.prover and job.settings.effort):
+            overrides["searched"] = Override("without a solver every game is searched", 1)
+        return overrides
+
+    def __init__(self, job: Job) -> None:
+        tasks = board_tasks(job)
+        settings = job.settings
         if settings.games * settings.simulations * max(task.outputs for task in tasks) > MAX_TREE_NUMBERS:
             raise UsageError(f"games times simulations times actions may be {MAX_TREE_NUMBERS:,} at most")
-        super().__init__(job, policy)
+        super().__init__(job)
         self.budget = Budget(seconds=settings.think)
         self._games = [task.game for task in tasks if task.game]
-        self._prover: Any = self._games[0].prover() if self._games[0].prover and settings.effort else None
-        self._assess = assessor(self.module, settings.precision)
+        self._renew_prover()
+        self._assess = assessor(self.policy, self.module, settings.precision)
         self._memory: deque[list[Lessons]] = deque(maxlen=settings.memory)
         for game in self._games:
             self._play(game, 1, np.random.default_rng(0))  # compiles
 
+    def _renew_prover(self) -> None:
+        """What it remembers decides how far it gets, and no checkpoint holds that. So each generation has a new one."""
+        make = self._games[0].prover
+        self._prover: Any = make() if make and self.settings.effort else None
+
+    def state(self) -> State:
+        """With the positions that later generations will learn again."""
+        state = super().state()
+        for age, sets in enumerate(self._memory):
+            for board, lessons in enumerate(sets):
+                state |= prefixed(f"memory/{age}/{board}", lessons._asdict())
+        return state
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        super().restore(state)
+
+        def stored(age: int, board: int) -> Lessons:
+            parts = under(f"memory/{age}/{board}", state)
+            return Lessons(**{name: torch.tensor(part, device=self.job.device) for name, part in parts.items()})
+
+        for age in range(self.settings.memory):
+            if f"memory/{age}/0/masks" in state:
+                self._memory.append([stored(age, board) for board in range(len(self._games))])
+
     def batches(self, rng: np.random.Generator) -> Iterator[Lessons]:
+        self._renew_prover()
         self._memory.append([self._play(game, self.settings.games, rng) for game in self._games])
         return shuffled([lessons for sets in self._memory for lessons in sets], self.settings.batch_size, rng)
 
@@ -80,8 +124,9 @@ class SelfPlayTrainer(GradientTrainer):
         settings, batch = self.settings, Batch(game, count)
         report, plies = batch.reset(int(rng.integers(2**62))), []
         straying, searches = settings.straying * rng.random(count), np.arange(count) < settings.searched * count
-        searches, before = searches | (self._prover is None), np.zeros(count)
+        before = np.zeros(count)
         while (running := report.masks.any(1)).any():
+            check_time()
             signs = mover_signs(batch.records())
             # A move that follows the same player's is mostly plain, so few of those are worth a lesson.
             wanted, before = running & ((signs != before) | (rng.random(count) < REPEATS)), signs

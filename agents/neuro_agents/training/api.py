@@ -1,26 +1,22 @@
 """`train` and `evolve`: a whole run in one call."""
 
-import json
 import os
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import neuro_envs
 from neuro_agents.agent import Agent
-from neuro_agents.checked import parse
 from neuro_agents.evaluation import Evaluation, evaluate
 from neuro_agents.files import PathLike, write_json
 from neuro_agents.policies import Policy
-from neuro_agents.storage import load, plain
-from neuro_agents.training.folder import CHECKPOINT_FILE, PLOT_FILE, RESULT_FILE, RunFolder
+from neuro_agents.storage import load
+from neuro_agents.training.folder import PLOT_FILE, RESULT_FILE, RunFolder
 from neuro_agents.training.job import Job, trainer_class
 from neuro_agents.training.loop import Training
 from neuro_agents.training.progress import Progress
-from neuro_agents.training.settings import LIMITS
+from neuro_agents.training.resuming import resumed_job
 from neuro_envs import UsageError
 
 
@@ -92,15 +88,18 @@ def train(
     `workers` and `ray_address` spread the scoring of a population over Ray, with the same result.
     """
     folder = None if out is None else RunFolder(out)
+    is_local = workers is None and ray_address is None
+    policy = _policy(policy)
+    start = load(start, env=env) if isinstance(start, str | os.PathLike) else start
     if resume:
         if folder is None:
             raise UsageError("resume needs the run's folder, as `out`")
         job = resumed_job(folder, env, algo, seed, device, env_kwargs or {}, settings, policy, start)
     else:
-        job = Job.plan(env, algo or "ga", seed or 0, device, env_kwargs, settings, _policy(policy), _agent(start, env))
-        if isinstance(start, str | os.PathLike):
-            job = replace(job, command=f"{job.command} --start {shlex.quote(os.fspath(start))}")
-    if workers is None and ray_address is None:
+        device = device if is_local else workers_device(device)
+        path = folder.path if folder else None
+        job = Job.plan(env, algo or "ga", seed or 0, device, env_kwargs, settings, policy, start, folder=path)
+    if is_local:
         return run_to_end(Training(job, folder, resume), on_progress)
     if not trainer_class(job.algo).shares_out:
         raise UsageError(f"{job.algo} has no population for workers to score")
@@ -113,6 +112,11 @@ def train(
 
 
 evolve = train
+
+
+def workers_device(device: Any) -> Any:
+    """A worker takes a whole GPU, so workers have one only where the caller asks for that."""
+    return "cpu" if str(device) == "auto" else device
 
 
 def run_to_end(training: Training, on_progress: Callable[[Progress], None] | None = None) -> Run:
@@ -139,55 +143,3 @@ def _policy(module: Any) -> Policy | None:
     from neuro_agents.policies.modules import ModulePolicy
 
     return ModulePolicy(module)
-
-
-def _agent(start: Agent | PathLike | None, env: str) -> Agent | None:
-    return load(start, env=env) if isinstance(start, str | os.PathLike) else start
-
-
-def resumed_job(
-    folder: RunFolder,
-    env: str,
-    algo: str | None,
-    seed: int | None,
-    device: Any,
-    env_kwargs: Mapping[str, Any],
-    settings: Mapping[str, Any],
-    module: Any = None,
-    start: Agent | PathLike | None = None,
-) -> Job:
-    """The stored job. New limits replace its own; whatever else the caller gives must agree with it."""
-    stored = folder.read_job()
-    for name in stored.env_callables:
-        if not callable(env_kwargs.get(name)):
-            raise UsageError(f"the run in {folder.path} has a model or function as its {name}: give it again")
-    if stored.has_start and start is None and not (folder.path / CHECKPOINT_FILE).exists():
-        raise UsageError(
-            f"the run in {folder.path} ended before it had saved the model that it starts from: give that again"
-        )
-    limits = dict.fromkeys(LIMITS) if any(name in settings for name in LIMITS) else {}
-    merged = stored.settings | limits | dict(settings)
-    asked = plain(asdict(parse(trainer_class(stored.algo).Settings, merged, f"settings of {stored.algo}")))
-    comparisons = [
-        ("environment", neuro_envs.resolve(env), stored.env_id),
-        ("algo", algo or stored.algo, stored.algo),
-        ("seed", stored.seed if seed is None else seed, stored.seed),
-        *((name, value, stored.env_kwargs.get(name)) for name, value in plain(dict(env_kwargs)).items()),
-        *((name, asked[name], stored.settings.get(name, asked[name])) for name in settings if name not in LIMITS),
-    ]
-    for name, given, kept in comparisons:
-        if given != kept:
-            raise UsageError(f"the run in {folder.path} has {name} {kept!r}, and cannot resume with {given!r}")
-    if module is None and isinstance(start, Agent) and start.policy.describe()["kind"] == "custom":
-        module = start.policy.module(start.weights)
-    saved = load(folder.path, module=module) if folder.model.exists() else None
-    policy = saved.policy if saved else _policy(module)
-    device = stored.device if str(device) == "auto" else device
-    options = stored.env_kwargs | dict(env_kwargs)
-    job = Job.plan(stored.env_id, stored.algo, stored.seed, device, options, merged, policy, _agent(start, env))
-    if job.device.partition(":")[0] != stored.device.partition(":")[0]:
-        raise UsageError(
-            f"the run in {folder.path} was on {stored.device}, whose random numbers {job.device} cannot continue"
-        )
-    command = stored.command + "".join(f" --set {name}={json.dumps(asked[name])}" for name in limits)
-    return replace(job, command=command, budget=saved.budget if saved else job.budget)

@@ -9,6 +9,7 @@ from typing import Any
 
 import filelock
 import numpy as np
+from pydantic import Field
 
 from neuro_agents import tensor_file
 from neuro_agents.checked import checked, parse
@@ -29,11 +30,12 @@ class StoredJob:
     env_kwargs: dict[str, Any]
     env_callables: tuple[str, ...] = ()  # options that could not be stored
     has_start: bool = False
+    models: dict[str, str] = Field(default_factory=dict)  # fingerprints of the start, and of `env_callables`
     algo: str
     seed: int
     device: str
     settings: dict[str, Any]
-    command: str
+    command: str | None
 
 
 class RunFolder:
@@ -46,6 +48,15 @@ class RunFolder:
         """The champion's file, and then those of the runners-up."""
         yield self.model
         yield from (self.path / f"top-{place}.safetensors" for place in count(2))
+
+    def given_model(self, role: str) -> Path:
+        """The run's copy of its "start" or its "opponent"."""
+        return self.path / f"{role}.safetensors"
+
+    def remove_results(self) -> None:
+        """When training goes on, these would describe a model that is gone."""
+        for name in (RESULT_FILE, PLOT_FILE, GIF_FILE):
+            (self.path / name).unlink(missing_ok=True)
 
     def claim(self) -> None:
         """Keep other processes out until `release`. The system lets go of the lock if this one is killed."""

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
 from itertools import count, islice, takewhile
+from math import inf
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
@@ -12,17 +14,23 @@ import numpy as np
 
 from neuro_agents.agent import Agent
 from neuro_agents.checked import parse
-from neuro_agents.storage import save
+from neuro_agents.deadline import OutOfTimeError, time_allowed
+from neuro_agents.seeds import derive, seeded_global_generators
+from neuro_agents.storage import is_storable, save
 from neuro_agents.training.folder import RunFolder
-from neuro_agents.training.job import Job, Trainer, trainer_class
+from neuro_agents.training.job import Generation, Job, State, Trainer, trainer_class
 from neuro_agents.training.progress import Progress
-from neuro_agents.training.validation import Champion, Ranking, Validation
+from neuro_agents.training.validation import Champion, Leaders, Ranking, Validation
 from neuro_envs import UsageError
 from neuro_envs.core.backend import to_numpy
-from neuro_envs.core.compiler import Array
 
 CHECKPOINT_SECONDS = 2
+SAVING_SHARE = 0.05  # of the time at most, so a large checkpoint is written less often
+# A generation may run past the time limit by this share of it, or by these seconds. Then it is given up.
+OVERTIME_SHARE = 0.1
+OVERTIME_SECONDS = 0.25
 CHAMPION = "champion"
+PENDING = "pending"
 
 
 @dataclass(frozen=True)
@@ -30,8 +38,9 @@ class Snapshot:
     """A run between two generations. Ctrl-C can strike in the middle of one, so this is what gets saved."""
 
     progress: Progress
-    leaders: tuple[Champion, ...]
-    state: dict[str, Array]
+    leaders: Leaders
+    pending: np.ndarray | None  # the generation's candidate, if its validation was not due
+    state: State | None  # None if the time ran out in the first generation
     finished: bool
 
 
@@ -39,16 +48,23 @@ class Loop(ABC):
     """A run. Iterating trains, and yields a record for each generation; the caller may pause or leave.
 
     With a `folder`, use it as a context manager: that holds the folder, and saves on the way out.
+
+    However a run stops, its last candidate is validated for the result. The checkpoint leaves that validation out,
+    so a resumed run goes on as if it had never stopped.
     """
 
     def __init__(self, job: Any, folder: RunFolder | None = None, resume: bool = False) -> None:
-        self.job, self.folder, self._resume = job, folder, resume
+        self.job = job
+        self.folder = folder
+        self._resume = resume
         if folder and not resume:
             folder.check_unused()
-        self.trainer, self._validation, self._start = self.build()
+        with self._seeded("building"):
+            self.trainer, self._ranking, self._start = self.build()
         self.history: list[Progress] = []
         self.latest = np.empty(0, np.float32)  # the last generation's candidate
-        self._snapshot: Snapshot | None = None
+        self._snapshot: Snapshot | None = None  # what training goes on from
+        self._result: Snapshot | None = None  # the same, or with the last candidate validated
         self._saved: Snapshot | None = None
         self._next_save = 0.0
 
@@ -59,29 +75,46 @@ class Loop(ABC):
     @abstractmethod
     def store(self, weights: np.ndarray, path: Path) -> None: ...
 
+    def store_job(self, folder: RunFolder) -> None:
+        folder.write_job(self.job.record())
+
+    def from_format_1(self, leaders: Leaders) -> Leaders:
+        """The leaders of such a checkpoint, as this version would have them."""
+        return leaders
+
     def __enter__(self) -> Self:
         if self.folder:
             self.folder.claim()
             try:
                 self._restore(self.folder) if self._resume else self.folder.check_unused()
-                self.folder.write_job(self.job.record())
+                self.store_job(self.folder)
             except BaseException:
                 self.folder.release()
                 raise
         return self
 
-    def __exit__(self, *error: Any) -> None:
-        if self.folder:
-            try:
-                self.save()
-            finally:
-                self.folder.release()
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        try:
+            if self.folder and self._result and self._result.pending is not None:
+                with suppress(Exception) if error else nullcontext():  # the first error is the one to report
+                    self._conclude()
+        finally:
+            if self.folder:
+                try:
+                    self.save()
+                finally:
+                    self.folder.release()
 
     def __iter__(self) -> Iterator[Progress]:
-        if self._start is not None and not self._validation.leaders:
-            self._validation.challenge(self._start)
+        if self.stop_reason:
+            self._conclude()
+        elif self.folder:
+            self.folder.remove_results()
         while not self.stop_reason:
-            yield self._advance()
+            generations = len(self.history)
+            self._advance()
+            if len(self.history) > generations:
+                yield self.history[-1]
 
     def finish(self, on_progress: Callable[[Progress], None] | None = None) -> None:
         """Hold the folder and train until the run stops."""
@@ -92,75 +125,146 @@ class Loop(ABC):
 
     @property
     def stop_reason(self) -> str | None:
-        if not self._snapshot:
+        if not self._result:
             return None
-        now = self._snapshot.progress
-        if now.solved or self._snapshot.finished:
+        now = self._result.progress
+        if now.solved or self._result.finished:
             return "goal" if now.solved else "finished"
-        return self._limit_reached(now.generation, now.seconds, now.steps)
-
-    def _limit_reached(self, generation: int, seconds: float, steps: int) -> str | None:
-        used = {"generations": generation, "time_limit": seconds, "step_limit": steps}
-        limits = {name: getattr(self.job.settings, name) for name in used}
-        return next((name for name, limit in limits.items() if limit and used[name] >= limit), None)
+        used = {"generations": now.generation, "time_limit": now.seconds, "step_limit": now.steps}
+        order = sorted(used, key=lambda name: name != "time_limit") if self._result.state is None else used
+        return next((name for name in order if used[name] >= (getattr(self.job.settings, name) or inf)), None)
 
     @property
     def leaders(self) -> list[np.ndarray]:
         """The weights that have done best in validation, the champion's first."""
-        if not self._snapshot:
+        if not self._result:
             raise UsageError("no generation has finished yet")
-        return [leader.weights for leader in self._snapshot.leaders]
+        return [leader.weights for leader in self._result.leaders]
 
-    def _advance(self) -> Progress:
+    def _seeded(self, *purpose: str | int) -> AbstractContextManager[None]:
+        return seeded_global_generators(derive(self.job.seed, "global generators", *purpose), self.job.device)
+
+    def _advance(self) -> None:
+        """Run a generation, or as much of one as the time limit allows."""
+        settings = self.job.settings
         before = self._snapshot.progress if self._snapshot else Progress(0, 0, 0, None, None, 0, None, False)
+        leaders = self._snapshot.leaders if self._snapshot else self._first_leaders()
+        generation = before.generation + 1
         began = perf_counter() - before.seconds
-        latest = self.trainer.step()
+        limit = settings.time_limit or inf
+        latest = pending = state = None
+        try:
+            with time_allowed(limit + max(OVERTIME_SHARE * limit, OVERTIME_SECONDS) - before.seconds):
+                with self._seeded("training", generation):
+                    latest = self.trainer.step()
+                if generation % settings.validate_every == 0 or not leaders:
+                    leaders = self._challenged(leaders, latest.candidate, generation)
+                else:
+                    pending = latest.candidate
+            state = self.trainer.state()
+        except OutOfTimeError as error:
+            if self._snapshot:
+                return self._conclude(began)
+            latest = latest or self.trainer.unfinished(error)
+            leaders, pending = self._unfinished_leaders(leaders, latest)
         self.latest = latest.candidate
-        generation, steps = before.generation + 1, before.steps + latest.steps
-        due = generation % self.job.settings.validate_every == 0
-        due |= not self._validation.leaders
-        if due or latest.finished or self._limit_reached(generation, perf_counter() - began, steps):
-            self._validation.challenge(latest.candidate, self.trainer.improves_steadily)
-        champion = self._validation.leaders[0]
-        state, seconds = self.trainer.state(), perf_counter() - began
-        figures = (latest.best, latest.mean, champion.mean_return, champion.success, champion.solved)
-        record = Progress(generation, seconds, steps, *figures)
+        record = Progress(
+            generation, perf_counter() - began, before.steps + latest.steps, latest.best, latest.mean, 0, None, False
+        )
+        record = _with_champion(record, leaders[0])
         if self.folder:
             self.folder.log(record)  # first, so that no checkpoint is ever ahead of the log
         self.history.append(record)
-        self._snapshot = Snapshot(record, self._validation.leaders, state, latest.finished)
-        if perf_counter() >= self._next_save:
-            self.save()
-        return record
+        self._snapshot = self._result = Snapshot(record, leaders, pending, state, latest.finished)
+        if self.stop_reason:
+            self._conclude(began)
+        elif perf_counter() >= self._next_save:
+            with suppress(PermissionError):  # on Windows, a reader may hold a file for long; the next save catches up
+                self.save()
+        return None
+
+    def _first_leaders(self) -> Leaders:
+        return () if self._start is None else self._challenged((), self._start, 0)
+
+    def _unfinished_leaders(self, leaders: Leaders, latest: Generation) -> tuple[Leaders, np.ndarray | None]:
+        """The leaders and the pending candidate, when the time has run out in the first generation."""
+        if leaders:
+            return leaders, latest.candidate
+        champion = self._ranking.judge_briefly(latest.candidate)
+        assert champion is not None
+        return (champion,), None
+
+    def _challenged(self, leaders: Leaders, weights: np.ndarray, generation: int) -> Leaders:
+        with self._seeded("validation", generation):
+            return self._ranking.challenged(leaders, weights, self.trainer.improves_steadily)
+
+    def _conclude(self, began: float | None = None) -> None:
+        """Validate the pending candidate for the result. The clock counts on if it is given when it `began`."""
+        result = self._result
+        assert result is not None
+        leaders = result.leaders
+        if result.pending is not None:
+            leaders = self._challenged(leaders, result.pending, result.progress.generation)
+        record = _with_champion(result.progress, leaders[0])
+        record = record if began is None else replace(record, seconds=perf_counter() - began)
+        self.history[record.generation - 1 :] = [record]
+        self._result = replace(result, progress=record, leaders=leaders, pending=None)
+        if self.folder:
+            self.folder.rewrite_log(self.history)
 
     def save(self) -> None:
         """Write the models and the checkpoint, if the run has a folder and they are behind."""
-        snapshot, folder = self._snapshot, self.folder
-        if folder is None or snapshot is None or snapshot is self._saved:
+        folder = self.folder
+        if folder is None or self._result is None or self._result is self._saved:
             return
-        tensors = {name: to_numpy(array) for name, array in snapshot.state.items()}
+        began = perf_counter()
+        try:
+            for path, weights in zip(folder.models(), self.leaders, strict=False):
+                self.store(weights, path)
+        finally:
+            if folder.model.exists():
+                self._write_checkpoint(folder)
+            self._next_save = perf_counter() + max(CHECKPOINT_SECONDS, (perf_counter() - began) / SAVING_SHARE)
+        self._saved = self._result
+
+    def _write_checkpoint(self, folder: RunFolder) -> None:
+        snapshot = self._snapshot
+        if snapshot is None or snapshot.state is None:
+            return
+        tensors = {name: to_numpy(array() if callable(array) else array) for name, array in snapshot.state.items()}
+        if snapshot.pending is not None:
+            tensors[PENDING] = snapshot.pending
         header: dict[str, Any] = {"generation": snapshot.progress.generation, "finished": snapshot.finished}
-        for name, path, leader in zip(_places(), folder.models(), snapshot.leaders, strict=False):
+        for name, leader in zip(_places(), snapshot.leaders, strict=False):
             header[name] = dict(vars(leader))
             tensors[name] = header[name].pop("weights")
-            self.store(leader.weights, path)
         folder.write_checkpoint(tensors, header)
-        self._saved, self._next_save = snapshot, perf_counter() + CHECKPOINT_SECONDS
 
     def _restore(self, folder: RunFolder) -> None:
-        if checkpoint := folder.read_checkpoint():  # none if the run was killed in its first generation
+        if checkpoint := folder.read_checkpoint():  # none if the run was stopped in its first generation
             state, header = checkpoint
             try:
                 self.history = folder.read_log(parse(int, header["generation"], "generation"))
                 if len(self.history) != header["generation"]:
                     raise ValueError("its log is shorter than its checkpoint")
                 names = [CHAMPION, *takewhile(header.__contains__, islice(_places(), 1, None))]
-                leaders = self._validation.leaders = tuple(Champion(state.pop(name), **header[name]) for name in names)
-                self.trainer.restore(state)
-                self._snapshot = Snapshot(self.history[-1], leaders, state, header["finished"])
+                leaders = tuple(Champion(state.pop(name), **header[name]) for name in names)
+                pending = state.pop(PENDING, None)
+                with self._seeded("restoring"):
+                    self.trainer.restore(state)
+                    leaders = self.from_format_1(leaders) if header["format"] == 1 else leaders
+                self.history[-1] = _with_champion(self.history[-1], leaders[0])
+                self._snapshot = Snapshot(self.history[-1], leaders, pending, self.trainer.state(), header["finished"])
+                self._result = self._snapshot
             except (LookupError, TypeError, ValueError, RuntimeError) as error:
                 raise UsageError(f"the run in {folder.path} is damaged: {error}") from error
         folder.rewrite_log(self.history)
+
+
+def _with_champion(record: Progress, champion: Champion) -> Progress:
+    return replace(
+        record, validation_return=champion.mean_return, validation_success=champion.success, solved=champion.solved
+    )
 
 
 def _places() -> Iterator[str]:
@@ -176,11 +280,27 @@ class Training(Loop):
 
     def build(self) -> tuple[Trainer, Ranking, np.ndarray | None]:
         job = self.job
-        trainer = trainer_class(job.algo)(job)
-        return trainer, Validation(job, trainer.policy), job.start.weights if job.start else None
+        return trainer_class(job.algo)(job), Validation(job), job.first_weights() if job.start else None
 
     def store(self, weights: np.ndarray, path: Path) -> None:
         save(self.agent_with(weights), path, overwrite=True)
+
+    def store_job(self, folder: RunFolder) -> None:
+        """With copies of the models that it was given, so that it can be resumed and repeated without them."""
+        super().store_job(folder)
+        for role, model in {"start": self.job.start, "opponent": self.job.task.env_kwargs.get("opponent")}.items():
+            if is_storable(model) and not folder.given_model(role).exists():
+                save(model, folder.given_model(role))
+
+    def from_format_1(self, leaders: Leaders) -> Leaders:
+        """Its weights lack batch norm's statistics, and its validation against a model was two games."""
+        leaders = tuple(replace(leader, weights=self.job.policy.completed(leader.weights)) for leader in leaders)
+        if self.job.task.options.keys() == self.job.task.env_kwargs.keys():
+            return leaders
+        judged: Leaders = ()
+        for leader in leaders:
+            judged = self._ranking.challenged(judged, leader.weights)
+        return judged
 
     @property
     def agent(self) -> Agent:
@@ -188,8 +308,8 @@ class Training(Loop):
         return self.agent_with(self.leaders[0])
 
     def agent_with(self, weights: np.ndarray) -> Agent:
-        assert self._snapshot is not None
-        job, trainer = self.job, self.trainer
+        assert self._result is not None
+        job = self.job
         about = {name: value for name, value in job.record().items() if not name.startswith(("env_", "has_"))}
-        about |= {"progress": asdict(self._snapshot.progress), "findings": trainer.findings()}
-        return Agent(job.task, trainer.policy, weights, about, trainer.budget or job.budget)
+        about |= {"progress": asdict(self._result.progress), "findings": self.trainer.findings(weights)}
+        return Agent(job.task, *job.policy.without_statistics(weights), about, self.trainer.budget or job.budget)

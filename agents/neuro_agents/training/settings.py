@@ -15,6 +15,7 @@ Keep = Annotated[int, Field(ge=1, le=100)]
 OneOrMore = BeforeValidator(lambda value: (value,) if isinstance(value, int | str) else value)
 
 LIMITS = ("generations", "time_limit", "step_limit")
+ARCHITECTURE = frozenset({"hidden", "activation", "convolutions", "filters", "depth"})
 
 
 @checked

@@ -20,6 +20,7 @@ from neuro_agents.trainers.swarm import in_layers
 from neuro_agents.training import api
 from neuro_agents.training.folder import JOB_FILE, MAX_JOB_BYTES, PLOT_FILE, RESULT_FILE, RunFolder
 from neuro_agents.training.progress import Progress
+from neuro_agents.training.resuming import refuse_changes
 from neuro_agents.training.settings import LIMITS
 from neuro_agents.tuning.objective import Fitness, Objective
 from neuro_agents.tuning.on_data import DataJob, DataSettings, DataValidation, Tuning
@@ -111,7 +112,10 @@ def _plan(
 ) -> DataJob:
     unlimited = dict.fromkeys(LIMITS) if any(name in settings for name in LIMITS) else {}
     checked = parse(DataSettings, unlimited | settings, "settings of fine_tune")
-    if str(device) == "auto":
+    objective = Objective("cross-entropy" if fitness is None else fitness)
+    if str(device) == "auto" and objective.functions:  # they get tensors where the caller's data is
+        device = Data(train, "train", "cpu").home
+    elif str(device) == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     device = str(device) if str(device).startswith("cuda") and torch.cuda.is_available() else backend_for(device).device
     data = Data(train, "train", device)
@@ -125,7 +129,6 @@ def _plan(
     named = dict(module.named_parameters())
     unfrozen = [name for name, tensor in named.items() if tensor.requires_grad]
     policy = ModulePolicy(module, tuned=in_layers([*named], checked.layers) if checked.layers else unfrozen or None)
-    objective = Objective("cross-entropy" if fitness is None else fitness)
     return DataJob(
         copy.deepcopy(module), policy, objective, data, Data(validation, "validation", device), seed, device, checked
     )
@@ -138,6 +141,4 @@ def _check_same(folder: RunFolder | None, job: DataJob) -> None:
     if not isinstance(stored, dict) or not isinstance(stored.get("settings"), dict):
         raise UsageError(f"the run in {folder.path} is damaged")
     stored, asked = (record | record["settings"] for record in (stored, asked))
-    for name in asked.keys() - {"settings", *LIMITS}:
-        if stored.get(name) != asked[name]:
-            raise UsageError(f"the run in {folder.path} has other {name}: resume it with its own arguments")
+    refuse_changes(folder.path, stored, {name: asked[name] for name in asked if name not in ("settings", *LIMITS)})

@@ -12,12 +12,13 @@ from pydantic import Field
 from torch import nn
 
 from neuro_agents.checked import checked
+from neuro_agents.deadline import OutOfTimeError
 from neuro_agents.policies.modules import ModulePolicy
 from neuro_agents.policies.networks import with_weights
 from neuro_agents.storage import plain, save
 from neuro_agents.trainers.evolution import MAX_POPULATION, GeneProblem
 from neuro_agents.trainers.swarm import ParticleSwarm, SwarmSettings, scales
-from neuro_agents.training.job import Generation, Trainer
+from neuro_agents.training.job import Generation, State, Trainer
 from neuro_agents.training.loop import Loop
 from neuro_agents.training.settings import Keep, LoopSettings, Positive
 from neuro_agents.training.validation import Champion, Ranking
@@ -25,7 +26,6 @@ from neuro_agents.tuning.objective import Objective
 from neuro_agents.tuning.scoring import Data, Scorer
 from neuro_envs import UsageError
 from neuro_envs.core.backend import to_numpy
-from neuro_envs.core.compiler import Array
 
 
 @checked
@@ -90,8 +90,11 @@ class DataTrainer(Trainer):
         best, mean = float(self.search.best_scores.max()), float(self.search.scores.mean())
         return Generation(to_numpy(self.problem.weights(self.search.best)), best, mean, self.problem.steps)
 
-    def state(self) -> dict[str, Array]:
-        return self.search.state() | {"generator": self.problem.generator.get_state()}
+    def unfinished(self, error: OutOfTimeError) -> Generation:
+        return Generation(to_numpy(self.problem.origin), None, None, 0)
+
+    def state(self) -> State:
+        return {**self.search.state(), "generator": self.problem.generator.get_state()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.search.restore(state)
@@ -103,7 +106,7 @@ class DataValidation(Ranking):
         super().__init__(job.settings.keep)
         self._scorer, self._data, self._device = scorer, data, job.device
 
-    def judge(self, weights: np.ndarray) -> Champion:
+    def judge(self, weights: np.ndarray, bar: float = -np.inf) -> Champion:
         scores = self._scorer(torch.tensor(weights[None], device=self._device), self._data, with_accuracy=True)
         if not scores.fitness.isfinite().all():
             raise UsageError("a fitness is NaN or infinite: check the data and the fitness function")

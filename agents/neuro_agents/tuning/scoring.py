@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from neuro_agents.deadline import check_time
 from neuro_agents.policies.modules import ModulePolicy
+from neuro_agents.policies.purity import check_stateless
 from neuro_agents.tuning.objective import MEASURES, Objective, accuracy
 from neuro_envs import UsageError
 
@@ -27,6 +29,12 @@ class Data:
         elif not isinstance(source, Iterable) or isinstance(source, Iterator | torch.Tensor | str):
             raise UsageError(f"{name} must be (inputs, targets) or a DataLoader, not a {type(source).__name__}")
         self._source = source
+
+    @property
+    def home(self) -> str:
+        """The device that the caller's targets are on."""
+        pair = self.whole or next(map(self._checked, self._source), None)
+        return str(pair[1].device) if pair and pair[1].is_cuda else "cpu"
 
     def _checked(self, pair: Any) -> Pair:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -57,7 +65,9 @@ class Scores(NamedTuple):
 class Scorer:
     def __init__(self, policy: ModulePolicy, objective: Objective, sample: Data, device: str) -> None:
         self._objective, self._run, self._kind = objective, policy.batched(device), device.partition(":")[0]
-        self._widest, self._outputs = _sizes(policy.module(policy.origin()), next(sample.batches(2))[0].cpu())
+        inputs = next(sample.batches(2))[0].cpu()
+        self._widest, self._outputs = _sizes(policy.module(policy.origin()), inputs)
+        check_stateless(policy.module(policy.origin()), inputs, inputs.flip(0))
         self._examples = 0  # in the largest data so far
 
     def __call__(self, weights: torch.Tensor, data: Data, with_accuracy: bool = False) -> Scores:
@@ -78,6 +88,7 @@ class Scorer:
         examples, kept = 0, []
         size = min(numbers // (particles * self._widest), KEPT_NUMBERS // (len(weights) * self._outputs))
         for inputs, targets in data.batches(max(1, size)):
+            check_time()
             outputs = torch.cat([self._run(part, inputs, shared=True) for part in weights.split(particles)])
             for name, weight in objective.measures.items():
                 fitness += weight * MEASURES[name](outputs, targets).sum(1)
