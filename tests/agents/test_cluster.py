@@ -54,7 +54,10 @@ def test_two_workers_give_the_local_result_even_if_one_is_killed(two_nodes):
             return list(ask(lambda _: (os.getpid(), ray.get_runtime_context().get_node_id()), [(), ()]))
 
         (victim, one_node), (_, other_node) = whereabouts()
-        run = run_to_end(training, lambda record: record.generation == 3 and os.kill(victim, signal.SIGKILL))
+        run = run_to_end(
+            training,
+            lambda record: record.generation == 3 and os.kill(victim, getattr(signal, "SIGKILL", signal.SIGTERM)),
+        )
         assert one_node != other_node
         assert victim not in dict(whereabouts())
     assert course_of(run) == course_of(na.train("jump-runner-4", device="cpu", **SETTINGS))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tracemalloc
 import zipfile
 from contextlib import contextmanager, suppress
@@ -69,6 +70,7 @@ def test_a_truncated_or_altered_file(name, tmp_path_factory, data):
         read(path)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the file would not be sparse there, and take 8 GB")
 @pytest.mark.parametrize("name", READERS)
 def test_an_oversized_file_is_refused_unread(name, tmp_path):
     with (tmp_path / name).open("wb") as file:

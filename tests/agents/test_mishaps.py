@@ -76,6 +76,7 @@ for folder in sys.stdin:
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(os.name == "nt", reason="it forks")
 @pytest.mark.parametrize("more", [{"algo": "ga"}, {"algo": "pso", "start": "jump-runner-3"}], ids=["ga", "pso"])
 def test_twenty_kills_at_random_moments_each_leave_a_run_that_resumes_to_the_same_result(more, tmp_path):
     settings = {"device": "cpu", "population": 16, "generations": 150, "validation_episodes": 200, **more}

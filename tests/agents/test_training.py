@@ -1,7 +1,6 @@
 """The loop, the trainers, and resuming."""
 
 import json
-import signal
 import subprocess
 import sys
 import time
@@ -103,7 +102,7 @@ def test_a_killed_process_resumes_exactly(tmp_path):
             time.sleep(0.01)
         with pytest.raises(UsageError, match="another run is using"):
             na.evolve("jump-runner-4", out=tmp_path, resume=True)
-        process.send_signal(signal.SIGKILL)
+        process.kill()
     total = len(RunFolder(tmp_path).read_log()) + 5
     resumed = na.evolve("jump-runner-4", out=tmp_path, resume=True, generations=total)
     assert course_of(resumed) == course_of(na.evolve("jump-runner-4", generations=total, **SMALL))

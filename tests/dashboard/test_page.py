@@ -1,6 +1,7 @@
 """The page, in a real Chromium."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -117,9 +118,11 @@ def test_dots_and_boxes_is_played_against_the_shipped_player(page):
     assert play_to_the_end(page).endswith("Blue wins. You lose.")
 
 
-def test_runs_are_drawn_and_their_names_stay_text(page, server):
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such file names")
+def test_runs_are_drawn_and_their_names_stay_text(page, server, tmp_path):
     name = "<img src=x onerror=alert(1)>"
-    shutil.copytree(Path(__file__).parents[1] / "data/format-1", server[1] / name, copy_function=shutil.copy)
+    shutil.unpack_archive(Path(__file__).parents[1] / "data/format-1.zip", tmp_path)
+    shutil.copytree(tmp_path / "ga", server[1] / name, copy_function=shutil.copy)
     page.click("nav >> text=Runs")
     page.wait_for_selector("#runs-return polyline", state="attached")
     assert name in page.inner_text("#run-list")

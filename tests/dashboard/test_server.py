@@ -98,7 +98,7 @@ BAD = [
     ("/api/move", {"model": "tic-tac-toe", "moves": [0, 0]}, 422, "moves[1] is 0"),
     ("/api/move", {"model": "tic-tac-toe", "moves": [10**30]}, 422, "no legal move"),
     ("/api/move", {"model": "tic-tac-toe", "think": 1}, 422, "can search"),
-    ("/api/move", {"model": "tic-tac-toe", "env": "dots-and-boxes"}, 422, "the network takes"),
+    ("/api/move", {"model": "tic-tac-toe", "env": "dots-and-boxes"}, 422, "was trained on the observation"),
     ("/api/move", {"model": "hard", "env": "tic-tac-toe"}, 422, "opponent must be"),
     ("/api/move", {"model": "perfect", "env": "dots-and-boxes"}, 422, "too large to solve"),
     ("/api/move", {"model": "jump-runner-1", "observation": [[1], {}]}, 422, "in the shape (9,)"),

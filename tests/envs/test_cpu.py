@@ -1,5 +1,6 @@
 """The CPU back end's threads and cache."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def test_every_item_runs_exactly_once_whatever_the_sizes_and_callers():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_child_processes_work_after_the_parent_has_used_its_threads(context):
     busy = make_vec("jump-runner-3", 50_000)
     busy.reset(seed=0)

@@ -13,7 +13,7 @@ import pytest
 import ray
 import torch
 from evotorch import Problem, SolutionBatch
-from evotorch.algorithms import SearchAlgorithm
+from evotorch.algorithms import SNES, SearchAlgorithm
 from evotorch.core import EvaluationActor
 from evotorch.operators import CopyingOperator, CrossOver
 from gymnasium.vector.utils import batch_space
@@ -220,6 +220,21 @@ class TestEvoTorch:
             SearchAlgorithm(problem).step()
         assert called.called
 
+    def test_a_gaussian_strategy_goes_on_from_the_distribution_and_population_that_we_set(self, problem):
+        first, second = (SNES(problem, stdev_init=1, popsize=8) for _ in range(2))
+        first.step()
+        second._distribution = first._distribution.modified_copy(sigma=first._distribution.sigma)
+        second._population = first.population.clone()
+        second._first_iter = False
+        first.step()
+        second.step()
+        assert torch.equal(first.status["center"], second.status["center"])
+
+    def test_an_algorithm_counts_its_steps_where_we_set_them(self, problem):
+        algorithm = SearchAlgorithm(problem)
+        algorithm._steps_count = 7
+        assert algorithm.step_count == 7
+
     def test_an_actor_calls_a_method_by_name(self):
         parameters = inspect.signature(EvaluationActor.__ray_actor_class__.call).parameters
         assert list(parameters)[:4] == ["self", "method_name", "args", "kwargs"]
@@ -238,6 +253,20 @@ class TestStableBaselines3:
         with spy(kind, "_build_mlp_extractor") as called:
             kind(gym.spaces.Box(0, 1, (2,)), gym.spaces.Discrete(2), lambda _: 0.1)
         assert called.called
+
+    def test_an_algorithm_wraps_its_environment_with_wrap_env(self):
+        envs = make_vec_env("CartPole-v1", 1)
+        with patch.object(DQN, "_wrap_env", return_value=envs):
+            assert DQN("MlpPolicy", "CartPole-v1", buffer_size=10, device="cpu").env is envs
+
+    def test_learning_goes_on_from_the_observation_and_the_count_of_calls_that_we_set(self):
+        model = DQN("MlpPolicy", "CartPole-v1", buffer_size=10, train_freq=1, device="cpu")
+        model.env.reset()
+        model._last_obs = np.full((1, 4), 0.5, np.float32)
+        model._n_calls = 7
+        model.learn(1, reset_num_timesteps=False)
+        assert (model.replay_buffer.observations[0] == 0.5).all()
+        assert model._n_calls == 8
 
     def test_a_vec_env_keeps_seeds_and_options_for_the_next_reset(self):
         envs = make_vec_env("CartPole-v1", 2)

@@ -61,6 +61,8 @@ class ConvolutionalNetwork(BoardNetwork):
 
 
 def _pooled(cells: torch.Tensor) -> torch.Tensor:
+    if torch.compiler.is_exporting():  # before 2.13, torch cannot write an adaptive maximum as ONNX
+        return torch.cat([cells.mean((2, 3)), cells.amax((2, 3))], 1)
     pools = (nn.functional.adaptive_avg_pool2d, nn.functional.adaptive_max_pool2d)  # quicker than `mean` and `amax`
     return torch.cat([pool(cells, 1) for pool in pools], 1).flatten(1)
 

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from neuro_agents import tensor_file
 from neuro_agents.checked import checked, parse
-from neuro_agents.files import PathLike, is_unfinished, read_json, replacing, write_json
+from neuro_agents.files import PathLike, is_unfinished, open_to_read, read_json, replacing, write_json
 from neuro_agents.storage import MODEL_FILE
 from neuro_agents.training.progress import Progress
 from neuro_envs import UsageError
@@ -96,7 +96,7 @@ class RunFolder:
         path = self.path / LOG_FILE
         if not path.is_file():
             return []
-        with path.open("rb") as log:
+        with open_to_read(path) as log:
             lines = [line for line in islice(log, generations) if line.endswith(b"\n")]  # a kill can tear the last
         try:
             return [parse(Progress, json.loads(line), "a record") for line in lines]
