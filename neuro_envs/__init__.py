@@ -4,9 +4,9 @@ import importlib
 from types import ModuleType
 
 from neuro_envs.errors import OutOfReachError, UsageError
-from neuro_envs.registry import SHORT_NAMES, make_game, register, resolve
+from neuro_envs.registry import SHORT_NAMES, make_batch, make_game, register, resolve
 
-__all__ = ["SHORT_NAMES", "OutOfReachError", "UsageError", "make_game", "register", "resolve"]
+__all__ = ["SHORT_NAMES", "OutOfReachError", "UsageError", "make_batch", "make_game", "register", "resolve"]
 
 for _level in (1, 2, 3, 4):
     register(

@@ -17,14 +17,14 @@ class OutOfReachError(UsageError):
     """A position is too large for a solver."""
 
 
-def whole(name: str, value: Any, low: int, high: int) -> int:
+def check_int(name: str, value: Any, low: int, high: int) -> int:
     """Return `value` as an int, if it is a whole number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise UsageError(f"{name} must be a whole number from {low:,} to {high:,}, not {reprlib.repr(value)}")
     return int(value)
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     """Return `value`, if it is among `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise UsageError(f"{name} must be one of {', '.join(choices)}, not {reprlib.repr(value)}")

@@ -11,6 +11,7 @@ from gymnasium.envs.registration import load_env_creator
 from neuro_envs.errors import UsageError
 
 if TYPE_CHECKING:
+    from neuro_envs.core.batch import Batch
     from neuro_envs.core.game import Game
 
 SHORT_NAMES: dict[str, str] = {}
@@ -67,3 +68,10 @@ def make_game(name: str, /, **options: Any) -> Game:
         raise UsageError(f"{spec.id} is not a game of neuro-envs")
     env_class: Any = load_env_creator(str(spec.entry_point))
     return env_class.build_game(spec.kwargs | options)
+
+
+def make_batch(name: str, count: int, /, *, device: Any = "cpu", **options: Any) -> Batch:
+    """`count` games that can be stepped, cloned and restored. `options` are those of `gym.make`."""
+    from neuro_envs.core.batch import Batch
+
+    return Batch(make_game(name, **options), count, device)

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 import neuro_agents as na
-from neuro_agents.replay import positions, write_gif
-from neuro_envs.core.scene import PALETTE
+from neuro_agents.models.video import positions, write_gif
+from neuro_envs.rendering.scene import PALETTE
 from scripts.serving import browser_page, served
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
@@ -44,7 +44,8 @@ if __name__ == "__main__":
         level.reset(seed=3)
         course = level.get_wrapper_attr("course")[:40]
     write_gif(runner.on(course=[*course, course[-1]]), IMAGES / "jump-runner.gif")
-    left, right = late_position("tic-tac-toe", 0), late_position("dots-and-boxes-ppo", 3)
+    left = late_position("tic-tac-toe", 0)
+    right = late_position("dots-and-boxes-ppo", 3)
     both = Image.new("RGB", (left.width + right.width + 30, max(left.height, right.height)), PALETTE["paper"])
     both.paste(left, (0, (both.height - left.height) // 2))
     both.paste(right, (left.width + 30, 0))

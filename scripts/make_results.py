@@ -10,8 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from neuro_agents.comparison.contest import PLOT_FILE, TABLE_FILE
-from neuro_agents.files import replacing
+from neuro_agents.common.files import replacing
+from neuro_agents.runs.comparison import PLOT_FILE, TABLE_FILE
 from scripts.benchmarks.__main__ import hardware
 
 DOCS = Path(__file__).parents[1] / "docs"

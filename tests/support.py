@@ -6,7 +6,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 import neuro_envs
-from neuro_envs.core.backend import to_numpy
+from neuro_envs.backends.base import to_numpy
 from neuro_envs.core.network import Network
 
 IDS = [env_id for env_id in neuro_envs.SHORT_NAMES if env_id.startswith("NeuroEnvs/")]

@@ -8,29 +8,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from neuro_agents.agent import Agent
-    from neuro_agents.comparison.contest import compare
-    from neuro_agents.evaluation import evaluate
-    from neuro_agents.storage import load, save
-    from neuro_agents.tournaments import tournament
-    from neuro_agents.training.api import evolve, train
-    from neuro_agents.tuning.api import fine_tune
+    from neuro_agents.evaluation.api import evaluate
+    from neuro_agents.evaluation.tournaments import tournament
+    from neuro_agents.fine_tuning.api import fine_tune
+    from neuro_agents.models.storage import load, save
+    from neuro_agents.runs.api import evolve, train
+    from neuro_agents.runs.comparison import compare
 
 __all__ = ["Agent", "compare", "evaluate", "evolve", "fine_tune", "load", "save", "tournament", "train"]
 
-_HOMES = {
+_MODULES = {
     "Agent": "agent",
-    "compare": "comparison.contest",
-    "evaluate": "evaluation",
-    "evolve": "training.api",
-    "fine_tune": "tuning.api",
-    "load": "storage",
-    "save": "storage",
-    "tournament": "tournaments",
-    "train": "training.api",
+    "compare": "runs.comparison",
+    "evaluate": "evaluation.api",
+    "evolve": "runs.api",
+    "fine_tune": "fine_tuning.api",
+    "load": "models.storage",
+    "save": "models.storage",
+    "tournament": "evaluation.tournaments",
+    "train": "runs.api",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -9,16 +9,15 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
-from neuro_agents.checked import parse
-from neuro_agents.foreign import check_finite
-from neuro_agents.meaning import check_same_meaning, check_same_observation
-from neuro_agents.policies import Player, Policy
+from neuro_agents.common.checked import parse
+from neuro_agents.common.foreign_envs import check_finite
+from neuro_agents.policies import BatchForward, Policy
+from neuro_agents.policies.compatibility import check_same_meaning, check_same_observation
 from neuro_agents.search.budget import Budget
 from neuro_agents.task import Task
 from neuro_envs import UsageError
-from neuro_envs.core.backend import Backend, backend_for
-from neuro_envs.core.compiler import Array
-from neuro_envs.core.game import Observation
+from neuro_envs.devices import Array, Backend, backend_for
+from neuro_envs.kit import Observation
 
 CPU = backend_for("cpu")
 UNSTORED = "unstored_options"  # the key in `about` for options that the model's file could not hold
@@ -42,7 +41,9 @@ class Agent:
     ) -> None:
         policy = policy.for_task(task)
         self.source = source
-        self.task, self.policy, self.about = task, policy, dict(about or {})
+        self.task = task
+        self.policy = policy
+        self.about = dict(about or {})
         self.weights = CPU.array(weights, np.float32).copy()
         if self.weights.shape != (policy.size,):
             raise UsageError(f"the policy has {policy.size} weights, not an array of shape {self.weights.shape}")
@@ -50,7 +51,7 @@ class Agent:
             raise UsageError("some weights are NaN or infinite")
         self.weights.flags.writeable = False  # the players hold copies
         self.budget, self.acting = budget, policy  # `acting` chooses the moves
-        self._players: dict[tuple[Policy, Backend], Player] = {}
+        self._players: dict[tuple[Policy, Backend], BatchForward] = {}
         if budget:
             from neuro_agents.search.thinking import ThinkingPolicy
 
@@ -129,8 +130,7 @@ class Agent:
             raise UsageError(f"{self.task.name} has continuous actions, which have no probabilities")
         observations, masks, single = self._inputs(obs, action_mask, CPU)
         scores = self._player(self.policy, CPU)(observations, masks, None)[1].astype(float)
-        if self.policy.describe().get("head") == "either":
-            scores = np.stack([np.zeros(len(scores)), scores.max(1)], 1)
+        scores = self.policy.action_scores(scores)
         legal = np.ones(scores.shape, bool) if masks is None else masks != 0
         chances = np.exp(np.where(legal, scores - scores.max(1, where=legal, initial=-1e38, keepdims=True), -np.inf))
         chances /= np.maximum(chances.sum(1, keepdims=True), 1)  # a finished game has no legal move
@@ -155,9 +155,9 @@ class Agent:
         self.task.check_masks(masks, read_masks(observations).shape[1] if read_masks and other_size else None)
         return observations, masks, single
 
-    def _player(self, policy: Policy, backend: Backend) -> Player:
+    def _player(self, policy: Policy, backend: Backend) -> BatchForward:
         if (policy, backend) not in self._players:
-            self._players[policy, backend] = policy.player(self.weights[None], backend)
+            self._players[policy, backend] = policy.batch_forward(self.weights[None], backend)
         return self._players[policy, backend]
 
     def _as_batch(self, obs: Any, backend: Backend) -> tuple[Array, bool]:

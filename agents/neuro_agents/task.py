@@ -11,14 +11,14 @@ from gymnasium import spaces
 from gymnasium.envs.registration import load_env_creator
 
 import neuro_envs
-from neuro_agents.foreign import EpisodeLengthGuard, vector_form_matches
+from neuro_agents.common.foreign_envs import EpisodeLengthGuard, vector_form_matches
+from neuro_agents.playing import turns
 from neuro_envs import UsageError
-from neuro_envs.core.backend import to_numpy
-from neuro_envs.core.batch import Batch
-from neuro_envs.core.compiler import Array
-from neuro_envs.core.display import RENDER_MODES
-from neuro_envs.core.game import Game
+from neuro_envs.core.batch import Batch, StepResult
+from neuro_envs.devices import Array, to_numpy
+from neuro_envs.kit import Game
 from neuro_envs.registry import adopt
+from neuro_envs.rendering.display import RENDER_MODES
 
 OPENING = 2  # random moves that begin each game against an opponent who would otherwise repeat one game
 
@@ -38,11 +38,13 @@ class Task:
             if self._needs_opening(self.game):
                 self.options["opening"] = OPENING
                 self.game = neuro_envs.make_game(self.env_id, **self.options)
-            self.observation_space, self.action_space = (self.game.observation_space(), self.game.action_space())
+            self.observation_space = self.game.observation_space()
+            self.action_space = self.game.action_space()
             self.render_modes = RENDER_MODES
         else:
             with self.make() as probe:
-                self.observation_space, self.action_space = probe.observation_space, probe.action_space
+                self.observation_space = probe.observation_space
+                self.action_space = probe.action_space
                 self.render_modes = probe.metadata.get("render_modes", [])
         if not isinstance(self.action_space, spaces.Discrete | spaces.Box):
             raise UsageError(f"{self.name} has actions {self.action_space}; agents need Discrete or Box")
@@ -131,8 +133,10 @@ class Task:
     def squash(self, scores: Array, library: Any) -> Array:
         """Continuous outputs within their bounds, by NumPy or torch."""
         space: Any = self.action_space
-        values, bounded = scores.reshape(-1, *space.shape), space.bounded_below & space.bounded_above
-        low, high = np.where(bounded, space.low, 0), np.where(bounded, space.high, 0)
+        values = scores.reshape(-1, *space.shape)
+        bounded = space.bounded_below & space.bounded_above
+        low = np.where(bounded, space.low, 0)
+        high = np.where(bounded, space.high, 0)
         middle, reach, bounded, low, high = map(
             library.asarray, ((low + high) / 2, (high - low) / 2, bounded, space.low, space.high)
         )
@@ -160,15 +164,16 @@ def option_defaults(env_id: str) -> dict[str, Any]:
     return {name: option.default for name, option in inspect.signature(env_class.make_game).parameters.items()}
 
 
+def first_legal_move(step: StepResult, running: Array) -> Array:
+    assert step.masks is not None
+    return step.masks.argmax(1)
+
+
 def _replies_alike(game: Game) -> bool:
     """Whether an opponent written in Python is deterministic: the same moves against it give one game for each seat."""
     batch = Batch(game, 16)
-    report = batch.reset(0)
-    while report.masks.any():
-        report = batch.step(report.masks.argmax(1))
-        if len(np.unique(report.observations, axis=0)) > 2:
-            return False
-    return True
+    played = turns(batch, batch.reset(0), first_legal_move)
+    return all(len(np.unique(turn.result.observations, axis=0)) <= 2 for turn in played)
 
 
 def _adopted(spec: Any, short_name: str | None, env_kwargs: Mapping[str, Any]) -> Task:

@@ -6,9 +6,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from neuro_envs.core.compiler import Array
+from neuro_envs.backends.compiler import Array
 from neuro_envs.core.vector import GameVectorEnv, batched_box
-from neuro_envs.errors import UsageError, one_of
+from neuro_envs.errors import UsageError, check_choice
 
 Observation = dict[str, Array]
 
@@ -22,7 +22,7 @@ class _Layout:
         self.keys = keys = (observation_key, mask_key)
         if not all(isinstance(key, str) for key in keys) or observation_key == mask_key:
             raise UsageError(f"the keys must be two different strings, not {keys!r}")
-        self.dtype = MASK_TYPES[one_of("mask_dtype", mask_dtype, MASK_TYPES)]
+        self.dtype = MASK_TYPES[check_choice("mask_dtype", mask_dtype, MASK_TYPES)]
         self.mask_space = spaces.Box(0, 1, (int(actions.n),), self.dtype)
 
     def join(self, observation: Any, mask: Any) -> dict[str, Any]:

@@ -6,9 +6,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from neuro_envs.core.stepping import NO_LIMIT
+from neuro_envs.core.kernels import NO_LIMIT
 from neuro_envs.core.two_player import FIRST
-from neuro_envs.errors import UsageError, import_extra, whole
+from neuro_envs.errors import UsageError, check_int, import_extra
 from neuro_envs.registry import make_game, resolve
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class BoardEnv(AECEnv):
         for name in options.keys() & {"opponent", "seat"}:
             raise UsageError(f"{name} is no option here, as the caller moves for both players")
         if (limit := options.get("max_episode_steps")) not in (None, -1):  # to `gym.make`, -1 also means no limit
-            options["max_episode_steps"] = whole("max_episode_steps", limit, 1, NO_LIMIT)
+            options["max_episode_steps"] = check_int("max_episode_steps", limit, 1, NO_LIMIT)
         self._env = gym.make(resolve(env_id), opponent=None, **options)  # with the wrappers that the options ask for
         self._game = cast(Any, self._env.unwrapped)
         self.render_mode = self._env.render_mode
@@ -64,7 +64,8 @@ class BoardEnv(AECEnv):
         self.agent_selection = self.agents[self._info["to_play"]]
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
-        player, mask = self.possible_agents.index(agent), self._info["action_mask"]
+        player = self.possible_agents.index(agent)
+        mask = self._info["action_mask"]
         if player == self._info["to_play"]:
             return {"observation": self._seen.copy(), "action_mask": mask.copy()}
         return {"observation": self._game.observe_with(turn=player), "action_mask": np.zeros_like(mask)}

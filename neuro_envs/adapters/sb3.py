@@ -3,7 +3,7 @@
 import inspect
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -14,13 +14,13 @@ from gymnasium.envs.registration import load_env_creator
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from neuro_envs.core.batch import MAX_GAMES, Batch, Report
-from neuro_envs.core.display import Display
-from neuro_envs.core.game import readable
+from neuro_envs.core.game import Game, readable
+from neuro_envs.core.kernels import ILLEGAL, RESET, SUCCESS, TERMINATED, TRUNCATED
 from neuro_envs.core.options import fixed_option_advice
-from neuro_envs.core.stepping import ILLEGAL, RESET, SUCCESS, TERMINATED, TRUNCATED
-from neuro_envs.errors import UsageError, whole
+from neuro_envs.core.stepper import MAX_GAMES, KernelResult, Stepper
+from neuro_envs.errors import UsageError, check_int
 from neuro_envs.registry import make_game, resolve
+from neuro_envs.rendering.display import Display
 
 Info = dict[str, Any]
 
@@ -40,13 +40,14 @@ class GameVecEnv(VecEnv):
         **options: Any,
     ) -> None:
         self.game = game = make_game(env_id, **options)
-        self.batch = Batch(game, whole("n_envs", n_envs, 1, MAX_GAMES), limit=max_episode_steps)
+        self.batch = Stepper(game, check_int("n_envs", n_envs, 1, MAX_GAMES), limit=max_episode_steps)
         self._openings: dict[str, np.ndarray] = {}  # the info that each running episode began with
-        self.spec, self.render_mode = gym.spec(resolve(env_id)), render_mode
+        self.spec = gym.spec(resolve(env_id))
+        self.render_mode = render_mode
         super().__init__(self.batch.count, game.observation_space(), game.action_space())
         single: Any = load_env_creator(str(self.spec.entry_point))
         self.metadata = dict(single.metadata)
-        self._display = Display(game, render_mode, single.metadata["render_fps"])
+        self._display = Display(game.viewer, render_mode, single.metadata["render_fps"])
         self._masks = np.ones((self.num_envs, game.rules.actions), np.int8)
         self._actions: Any = None
         self._started = False
@@ -86,7 +87,8 @@ class GameVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         self._need_start()
         report = self.batch.step(self._actions)
-        rewards, dones = report.rewards.astype(np.float32), report.flags[TERMINATED] | report.flags[TRUNCATED]
+        rewards = report.rewards.astype(np.float32)
+        dones = report.flags[TERMINATED] | report.flags[TRUNCATED]
         infos = self._infos(self._columns(report), {"TimeLimit.truncated": False})
         ended = dones.nonzero()[0]
         if len(ended):
@@ -96,7 +98,20 @@ class GameVecEnv(VecEnv):
                 self._openings[key][ended] = column.take(ended, axis=0)
         return self._show(report), rewards, dones, infos
 
-    def _columns(self, report: Report) -> dict[str, np.ndarray]:
+    def mix(self, variants: Sequence[Game]) -> None:
+        """Before a reset, share the environments out evenly among variants that differ in their built-in opponent."""
+        self.batch.deal(variants)
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """Every field of the games' states by name, for a checkpoint."""
+        return self.batch.state_dict()
+
+    def load_state_dict(self, fields: Mapping[str, np.ndarray]) -> np.ndarray:
+        """After a reset, go on from a `state_dict`. Returns the observations."""
+        self.batch.load_state_dict(fields)
+        return self._show(self.batch.look())
+
+    def _columns(self, report: KernelResult) -> dict[str, np.ndarray]:
         rules = self.game.rules
         columns = {name: column for (name, _), column in zip(rules.info_types, report.info, strict=True)}
         return columns | {"action_mask": report.masks} if rules.masked else columns
@@ -108,7 +123,7 @@ class GameVecEnv(VecEnv):
             _fill(infos, key, column.tolist() if column.ndim == 1 else column.copy())
         return infos
 
-    def _add_endings(self, infos: list[Info], report: Report, ended: np.ndarray) -> None:
+    def _add_endings(self, infos: list[Info], report: KernelResult, ended: np.ndarray) -> None:
         _fill(infos, "terminal_observation", report.observations.take(ended, axis=0))
         masked = self.game.rules.masked
         flags = report.flags.take(ended, axis=1).tolist()
@@ -120,7 +135,7 @@ class GameVecEnv(VecEnv):
             else:
                 info["TimeLimit.truncated"] = True
 
-    def _show(self, report: Report) -> np.ndarray:
+    def _show(self, report: KernelResult) -> np.ndarray:
         """Make `report` the position that the caller acts on, and return its observations."""
         if self.game.rules.masked:
             self._masks[:] = report.masks
@@ -191,7 +206,8 @@ class GameMonitor(VecMonitor):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        returns, lengths = self.episode_returns, self.episode_lengths
+        returns = self.episode_returns
+        lengths = self.episode_lengths
         returns += rewards
         lengths += 1
         ended = dones.nonzero()[0]
@@ -216,5 +232,5 @@ def make_vec_env(env_id: str, n_envs: int, seed: int | None = None, **options: A
     """
     envs = GameMonitor(GameVecEnv(env_id, n_envs, **options))
     if seed is not None:
-        envs.seed(whole("seed", seed, 0, 2**64 - 1))
+        envs.seed(check_int("seed", seed, 0, 2**64 - 1))
     return envs

@@ -1,262 +1,186 @@
-"""Many states of one game on one device. The environments and adapters are thin faces on this."""
+"""A batch of games that you can step, ask, clone and restore: what a tree search or a training loop needs."""
 
-import secrets
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.error import ResetNeeded
 
-from neuro_envs.core import scripts
-from neuro_envs.core.backend import Backend, backend_for, to_numpy
-from neuro_envs.core.compiler import Array, Compiled
-from neuro_envs.core.game import Game, Rules, as_words
-from neuro_envs.core.rng import mix
-from neuro_envs.core.stepping import (
-    FLAGS,
-    LOOK,
-    NO_LIMIT,
-    PLAY,
-    REPLY,
-    RESET,
-    RESTART,
-    advice_kernel,
-    restore_kernel,
-    step_kernel,
-)
-from neuro_envs.errors import UsageError, one_of, whole
+from neuro_envs.backends.base import to_numpy
+from neuro_envs.backends.compiler import Array, State
+from neuro_envs.core.game import Game, readable
+from neuro_envs.core.kernels import RESET, SUCCESS, TERMINATED
+from neuro_envs.core.stepper import KernelResult, Seeds, Stepper
+from neuro_envs.errors import UsageError, check_choice
 
-MAX_GAMES = 2**26
-
-Seeds = int | Sequence[int | None] | None
+Options = Mapping[str, Any]
 
 
-class Report(NamedTuple):
-    """The results of one launch, in arrays that nothing else will write to."""
+class StepResult(NamedTuple):
+    """One row for each game: NumPy arrays on the CPU, torch tensors on a GPU. No later step overwrites them."""
 
-    observations: Array  # (count, *shape)
-    masks: Array  # (count, actions) int8; no columns if the game has no mask
+    observations: Array
+    masks: Array | None  # int8, 1 for each legal action; None if every action is always legal
     rewards: Array
-    flags: Array  # (FLAGS, count) bool
-    info: tuple[Array, ...]
-
-
-class View:
-    """A batch as one set of rules observes it: the kernel, and a supply of arrays for each of its results."""
-
-    def __init__(self, rules: Rules, count: int, backend: Backend) -> None:
-        self.kernel = step_kernel(rules, backend)
-        self.supplies = [
-            backend.supply((count, *rules.observation.shape), rules.observation.dtype),
-            backend.supply((count, rules.actions * rules.masked), np.int8),
-            backend.supply((count,), backend.reward_type),
-            backend.supply((FLAGS, count), np.bool_),
-            *(backend.supply((count,), dtype) for _, dtype in rules.info_types),
-        ]
-
-
-def _any_outside(values: np.ndarray, stop: int) -> bool:
-    outside = False
-    for i in range(len(values)):
-        outside |= (values[i] < 0) | (values[i] >= stop)
-    return outside
-
-
-_ANY_OUTSIDE = Compiled(_any_outside)  # a fifth of the time of NumPy's min and max on small batches
+    ended: Array
+    successes: Array
+    info: Mapping[str, Array] = {}
 
 
 class Batch:
-    """`count` games, each cut off after `limit` steps if that is given."""
+    """`count` games on one device. Unlike in a vector environment, a game that has ended stands still.
 
-    def __init__(self, game: Game, count: int, device: Any = "cpu", limit: int | None = None) -> None:
-        self.game = game
-        self.count = whole("num_envs", count, 1, MAX_GAMES)
-        self.limit = NO_LIMIT if limit is None else whole("max_episode_steps", limit, 1, NO_LIMIT)
-        self.backend = backend = backend_for(device)
-        self.states = backend.empty((self.count, game.rules.words), np.int64)
-        self.states[:] = backend.array(as_words(game.template))
-        self.table = backend.array(game.table)
-        self.scripts = backend.array(scripts.pack(game.script))
-        self._no_actions = backend.zeros(self.count, np.int64)
-        self._view = View(game.rules, self.count, backend)
-        self._rival_view = View(game.rival.rules, self.count, backend) if game.rival else self._view
-        self._seed(self._streams_for(secrets.randbits(64)), slice(None))
+    `to_play`, `seat`, `lead`, `outcome` and `ended` are NumPy arrays, with one value for each game.
+    """
 
-    @classmethod
-    def of(cls, game: Game, states: Array, device: Any = "cpu") -> "Batch":
-        """A batch with a copy of these states."""
-        batch = cls(game, len(states), device)
-        batch.states[:] = batch.backend.array(states)
-        return batch
+    def __init__(self, game: Game, count: int, device: Any = "cpu") -> None:
+        self._stepper = Stepper(game, count, device)
+        self._has_begun = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Compiled code cannot be copied or pickled, so a copy builds its own and takes over the positions."""
-        table = to_numpy(self.table)
-        dealt_table = None if np.array_equal(table, self.game.table) else table  # a game's own can have 16 MB
-        arrays = (to_numpy(self.states), to_numpy(self.scripts), dealt_table)
-        return type(self), (self.game, self.count, self.backend.device, self.limit), arrays
+    @property
+    def game(self) -> Game:
+        return self._stepper.game
 
-    def __setstate__(self, arrays: tuple[np.ndarray, np.ndarray, np.ndarray | None]) -> None:
-        states, packed_scripts, dealt_table = arrays
-        self.states[:] = self.backend.array(states)
-        self.scripts = self.backend.array(packed_scripts)
-        if dealt_table is not None:
-            self.table = self.backend.array(dealt_table)
+    @property
+    def device(self) -> str:
+        return self._stepper.backend.device
 
-    def deal(self, games: Sequence[Any]) -> None:
-        """Before a reset, share the states out evenly among variants of the game, such as its opponents."""
-        for k, game in enumerate(games):
-            if game.rules != self.game.rules or game.rival != self.game.rival:
-                raise UsageError("games in one batch need the same observation, and built-in opponents")
-            self.states[k :: len(games)] = self.backend.array(as_words(game.template))
-        self.table = self.backend.array(max((game.table for game in games), key=len))
+    def __len__(self) -> int:
+        return self._stepper.count
 
-    def field(self, name: str) -> Array:
-        """One header field of every state, as a writable view. 64-bit fields come as int64."""
-        dtype, offset = self.game.rules.state.fields[name][:2]  # type: ignore[index]
-        like = self.backend.empty(0, np.int64 if dtype == np.uint64 else dtype.type)
-        return self.states.view(like.dtype)[:, offset // dtype.itemsize]
+    def reset(self, seed: Seeds = None, options: Options | Sequence[Options | None] | None = None) -> StepResult:
+        """Begin all games. A single seed `s` gives game i the seed `s + i`.
 
-    def records(self) -> np.ndarray:
-        """The states as a structured array on the host."""
-        return to_numpy(self.states).view(self.game.rules.state)[:, 0]
+        `options` are those of an environment's `reset`, such as `{"moves": [4, 0]}`. A list has one for each game.
+        """
+        everyone = np.ones(len(self), bool)
+        if options is None or isinstance(options, Mapping):
+            self._stepper.prepare(seed, options, everyone)
+        else:
+            self._stepper.prepare_each(seed, options)
+        self._has_begun = True
+        return self._result(self._stepper.run(RESET, self._stepper.backend.array(everyone, np.int64)))
+
+    def step(self, actions: Any) -> StepResult:
+        """Play one action in each game. Those of games that have ended are ignored."""
+        return self._result(self._begun().step(actions))
+
+    def observe(self) -> StepResult:
+        """The games as they stand."""
+        return self._result(self._begun().look())
+
+    def restart(self) -> StepResult:
+        """Begin the next episode in the games that have ended."""
+        return self._result(self._begun().restart())
+
+    def set_positions(self, observations: Array) -> None:
+        """Put each game in the position that an observation shows. Boards can do this for `grid` and `chains`."""
+        self._stepper.restore(observations)
+        self._has_begun = True
+
+    def mix(self, variants: Sequence[Game]) -> None:
+        """Before a reset, share the games out evenly among variants that differ in their built-in opponent."""
+        self._stepper.deal(variants)
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self._field("over")
+
+    @property
+    def to_play(self) -> np.ndarray:
+        """0 where the first player is to move, and 1 for the second."""
+        return self._board_field("turn")
+
+    @property
+    def seat(self) -> np.ndarray:
+        """Which of the two players the caller is, in games against an opponent."""
+        return self._board_field("seat")
+
+    @property
+    def lead(self) -> np.ndarray:
+        """How far the first player is ahead: in boxes, or in tic-tac-toe by 1 after a win."""
+        return self._board_field("lead")
+
+    @property
+    def outcome(self) -> np.ndarray:
+        """For the first player: +1 for a win, -1 for a loss, and 0 for a draw or a game that has not ended."""
+        forfeits = self._field("illegal")
+        return np.where(forfeits, 2 * self.to_play - 1, np.sign(self.lead) * self.ended)
+
+    def state(self, index: int) -> State:
+        """A copy of one game's state, with its fields as attributes."""
+        return readable(self._begun().records()[index])
+
+    def clone(self, indices: Any = None, *, game: Game | None = None) -> "Batch":
+        """A copy of all games, or of those at `indices`, which may repeat. It draws the same random numbers.
+
+        `game` is a variant that the copy is seen as, such as one with another observation.
+        """
+        stepper = self._begun()
+        if game is not None and game.rules.state != self.game.rules.state:
+            raise UsageError("a clone needs the same game and board size")
+        rows = np.atleast_1d(np.arange(len(self))[slice(None) if indices is None else to_numpy(indices)])
+        clone = object.__new__(Batch)
+        clone._stepper = stepper.copy(rows, game)
+        clone._has_begun = True
+        return clone
+
+    def restore(self, saved: "Batch", indices: Any = None) -> None:
+        """Overwrite all games, or those at `indices`, with the games of `saved`, which is usually a clone."""
+        rows = np.atleast_1d(np.arange(len(self))[slice(None) if indices is None else to_numpy(indices)])
+        if saved.game.rules.state != self.game.rules.state or len(saved) != len(rows):
+            raise UsageError(f"restoring takes {len(rows)} game(s) of the same kind and board size")
+        (self._stepper if indices is None else self._begun()).overwrite(rows, saved._begun())
+        self._has_begun = True
+
+    def reseed(self, seeds: Any) -> None:
+        """Change the random numbers of the rest of each episode, so that clones go different ways."""
+        self._begun().field("rng")[:] = self._stepper.backend.array(seeds, np.int64)
+
+    def play_against(self, opponent: str) -> None:
+        """From here on the caller is whoever is to move in each game, and this built-in opponent replies."""
+        self._begun().field("opponent")[:] = self.game.players[check_choice("opponent", opponent, self.game.players)]
+        self._stepper.field("seat")[:] = self._stepper.field("turn")
+
+    def opponent_moves(self, opponent: str) -> Array:
+        """The moves that a built-in opponent would make in the place of whoever is to move."""
+        if opponent in self.game.players or not self.game.recipe:
+            return self._begun().advice(opponent)
+        # An opponent that needs a table or a solver comes only with the variant that plays against it.
+        variant = self.game.recipe.build({**self.game.recipe.options, "opponent": opponent})
+        if not variant.python_opponent:
+            return self.clone(game=variant).opponent_moves(opponent)
+        seen = self._begun().copy(np.arange(len(self)), variant).look_as_opponent()
+        running = self._stepper.backend.array(~self.ended)
+        moves = self._stepper.backend.zeros(len(self), np.int64)
+        replies = variant.python_opponent.act(seen.observations[running], seen.masks[running])
+        moves[running] = self._stepper.backend.array(replies, np.int64)
+        return moves
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """A copy of every field of the states, by name, for a checkpoint."""
-        records = self.records().copy()
-        return {name: records[name] for name in records.dtype.names or ()}
+        """Every field of the games' states by name, for a checkpoint."""
+        return self._begun().state_dict()
 
     def load_state_dict(self, fields: Mapping[str, np.ndarray]) -> None:
-        records = self.records().copy()
-        for name in records.dtype.names or ():
-            records[name] = fields[name]
-        self.states[:] = self.backend.array(records.view(np.int64).reshape(self.count, -1))
+        self._stepper.load_state_dict(fields)
+        self._has_begun = True
 
-    def prepare(self, seeds: Seeds, options: Mapping[str, Any] | None, chosen: np.ndarray) -> None:
-        """Hand seeds and options to the `chosen` games, for a `RESET`. Bad ones raise and change nothing."""
-        script = self.game.script_for(options)
-        if isinstance(seeds, Integral):
-            self._seed(self._streams_for(_checked_seed(seeds))[chosen], self.backend.array(chosen))
-        elif seeds is not None:
-            if not isinstance(seeds, Sequence | np.ndarray) or len(seeds) != self.count:
-                raise UsageError(f"seed must be a whole number or a list of {self.count}")
-            given = [i for i in np.flatnonzero(chosen).tolist() if seeds[i] is not None]
-            self.reseed(np.array([_checked_seed(seeds[i]) for i in given], np.uint64), given)
-        offsets = self.field("script")
-        if script is None:
-            offsets[self.backend.array(chosen)] = 0
-        else:
-            packed, moved = scripts.add(to_numpy(self.scripts), to_numpy(offsets), script, chosen)
-            self.scripts = self.backend.array(packed)
-            offsets[:] = self.backend.array(moved)
+    def _begun(self) -> Stepper:
+        if not self._has_begun:
+            raise UsageError("the games have not begun: call reset() first")
+        return self._stepper
 
-    def reseed(self, seeds: np.ndarray, indices: Sequence[int] | np.ndarray) -> None:
-        """Give uint64 `seeds` to the games at `indices`, for the episodes that they are about to begin."""
-        self._seed(mix(seeds), indices)
+    def _field(self, name: str) -> np.ndarray:
+        return self._begun().records()[name].copy()
 
-    def _streams_for(self, seed: int) -> np.ndarray:
-        return mix(np.uint64(seed) + np.arange(self.count, dtype=np.uint64))
+    def _board_field(self, name: str) -> np.ndarray:
+        if not self.game.two_players:
+            raise UsageError("only a game for two players has turns, seats and a lead")
+        return self._field(name).astype(np.int64)
 
-    def _seed(self, streams: np.ndarray, where: Any) -> None:
-        self.field("stream")[where] = self.backend.array(streams.view(np.int64))
-
-    def reset(
-        self, seeds: Seeds = None, options: Mapping[str, Any] | None = None, chosen: np.ndarray | None = None
-    ) -> Report:
-        """Begin an episode in all games, or the `chosen` ones. A single seed `s` gives game i `s + i`."""
-        chosen = np.ones(self.count, bool) if chosen is None else chosen
-        self.prepare(seeds, options, chosen)
-        return self.run(RESET, self.backend.array(chosen, np.int64))
-
-    def step(self, actions: Any, order: int = PLAY) -> Report:
-        """Check `actions`, ignoring those of ended games, and play them. An error changes nothing."""
-        return self.run(order, self.checked(actions))
-
-    def checked(self, actions: Any) -> Array:
-        """`actions` as the kernel takes them. Raises unless they can be played now."""
-        if self.game.rival and self.field("waiting").any():
-            raise ResetNeeded("the opponent failed to reply: call reset()")
-        actions = self._as_actions(actions, self.count)
-        choices = self.game.rules.actions
-        if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
-            self._refuse_bad(actions, self.look().masks if self.game.strict else None, ~self.ended(), "action")
-        return actions
-
-    def restore(self, observations: Array) -> None:
-        """Put each game in the position that an observation shows, from the view of the player to move."""
-        seen = self.game.rules.observation
-        if seen.restore is None or observations.shape != (self.count, *seen.shape):
-            raise UsageError(f"these observations of shape {tuple(observations.shape)} do not tell the positions")
-        self.states[:] = self.backend.array(as_words(self.game.template))
-        flat = self.backend.array(observations, seen.dtype).reshape(-1)
-        restore_kernel(self.game.rules, self.backend)(self.count, self.states, flat)
-
-    def advice(self, player: str) -> Array:
-        """The moves that a built-in opponent would make in the place of whoever is to move."""
-        code, actions = (
-            self.game.players[one_of("player", player, self.game.players)],
-            self.backend.empty(self.count, np.int64),
+    def _result(self, result: KernelResult) -> StepResult:
+        rules = self.game.rules
+        masks = result.masks if rules.masked else None
+        info = {name: values for (name, _), values in zip(rules.info_types, result.info, strict=True)}
+        return StepResult(
+            result.observations, masks, result.rewards, result.flags[TERMINATED], result.flags[SUCCESS], info
         )
-        advice_kernel(self.game.rules, self.backend)(self.count, self.states, code, self.table, actions)
-        return actions
-
-    def ended(self) -> Array:
-        return self.field("over") | (self.field("steps") >= self.limit)
-
-    def restart(self) -> Report:
-        """Begin the next episode in the games that have ended."""
-        return self.run(RESTART, self._no_actions)
-
-    def look(self) -> Report:
-        return self._launch(LOOK, self._no_actions, self._view)
-
-    def run(self, order: int, actions: Array) -> Report:
-        report = self._launch(order, actions, self._view)
-        return self.look() if self.game.rival and self.let_rival_reply() else report
-
-    def let_rival_reply(self) -> bool:
-        """Call the rival until no game awaits it. Returns whether it moved."""
-        rival, moved = self.game.rival, False
-        assert rival is not None
-        waiting = self.field("waiting")
-        if waiting.any():
-            seen = self._launch(LOOK, self._no_actions, self._rival_view)
-            moves, moved = self.backend.zeros(self.count, np.int64), True
-            while count := int(waiting.sum()):
-                replies = rival.act(seen.observations[waiting], seen.masks[waiting])
-                moves[waiting] = self._as_actions(replies, count, "the opponent's replies")
-                self._refuse_bad(moves, seen.masks, waiting, "the opponent's reply")
-                seen = self._launch(REPLY, moves, self._rival_view)
-        return moved
-
-    def _as_actions(self, values: Any, count: int, what: str = "actions") -> Array:
-        backend = self.backend
-        actions = backend.array(values)
-        if actions.shape != (count,) or not backend.is_whole(actions):
-            found = f"{actions.dtype} of shape {tuple(actions.shape)}"
-            raise UsageError(f"{what} must be whole numbers of shape ({count},), not {found}")
-        return actions if actions.dtype == self._no_actions.dtype else backend.array(actions, np.int64)
-
-    def _refuse_bad(self, actions: Array, masks: Array | None, counted: Array, what: str) -> None:
-        actions, counted, choices = to_numpy(actions), to_numpy(counted), self.game.rules.actions
-        bad, cause = counted & ((actions < 0) | (actions >= choices)), f"is not from 0 to {choices - 1}"
-        if masks is not None and not bad.any():
-            legal = to_numpy(masks)[np.arange(self.count), np.where(counted, actions, 0)]
-            bad, cause = counted & (legal == 0), "is illegal in this position"
-        if bad.any():
-            i = int(bad.argmax())
-            raise UsageError(f"{what} {actions[i]} {cause}" + (f" (environment {i})" * (self.count > 1)))
-
-    def _launch(self, order: int, actions: Array, view: View) -> Report:
-        results = [supply() for supply in view.supplies]
-        count, info = self.count, tuple(results[4:])
-        results[4:] = (info,)
-        view.kernel(count, count, order, self.limit, self.states, self.table, self.scripts, actions, *results)
-        return tuple.__new__(Report, results)
-
-
-def _checked_seed(seed: Any) -> int:
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise UsageError(f"a seed must be a whole number from 0 up, not {seed!r}")
-    return int(seed) % 2**64

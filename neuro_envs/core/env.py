@@ -10,22 +10,25 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import seeding
 
-from neuro_envs.core.batch import Batch
-from neuro_envs.core.compiler import Array, Compiled, State
-from neuro_envs.core.display import RENDER_MODES, Display
+from neuro_envs.backends.compiler import Array, Compiled, State
+from neuro_envs.backends.memory import state_view
 from neuro_envs.core.game import Game, Recipe, Rules, readable
+from neuro_envs.core.kernels import LOOK, NO_LIMIT, PLAY, RESET, advance_rule
 from neuro_envs.core.seeding import ASSIGNED, draw_seeds
-from neuro_envs.core.stepping import LOOK, NO_LIMIT, PLAY, RESET, advance_rule
-from neuro_envs.core.views import state_view
+from neuro_envs.core.stepper import Stepper
 from neuro_envs.errors import UsageError
+from neuro_envs.rendering.display import RENDER_MODES, Display
 
 THIS_ONE = np.ones(1, bool)
 
 
 @cache
 def _compiled_step(rules: Rules) -> Compiled:
-    advance, as_state = advance_rule(rules), state_view(rules.state)
-    observe, write_mask, describe = rules.observation.write, rules.mask, rules.info
+    advance = advance_rule(rules)
+    as_state = state_view(rules.state)
+    observe = rules.observation.write
+    write_mask = rules.mask
+    describe = rules.info
 
     def step(order: int, action: int, held: Any, observation: Array, mask: Array) -> tuple[Any, ...]:
         words, table, scripts = held
@@ -53,7 +56,8 @@ class GameEnv(gym.Env[np.ndarray, Any]):
         return cls.make_game(**options).with_recipe(Recipe(cls.build_game, dict(options), tuple(known)))
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        self.render_mode, self._options = render_mode, options
+        self.render_mode = render_mode
+        self._options = options
         self._running = self._started = False
         self._build()
         self.observation_space = self.game.observation_space()
@@ -61,14 +65,15 @@ class GameEnv(gym.Env[np.ndarray, Any]):
 
     def _build(self) -> None:
         self.game = self.build_game(self._options)
-        self._display = Display(self.game, self.render_mode, self.metadata["render_fps"])
-        self._batch = Batch(self.game, 1)
+        self._display = Display(self.game.viewer, self.render_mode, self.metadata["render_fps"])
+        self._batch = Stepper(self.game, 1)
         rules = self.game.rules
         self._step = _compiled_step(rules)
         self._observation: np.ndarray = np.empty(rules.observation.shape, rules.observation.dtype)
         self._flat_observation = self._observation.reshape(-1)
         self._mask = np.ones(rules.actions, np.int8)
-        self._actions, self._masked = rules.actions, rules.masked
+        self._actions = rules.actions
+        self._masked = rules.masked
         self._info_names = [name for name, _ in rules.info_types]
         self._hold()
 
@@ -114,8 +119,8 @@ class GameEnv(gym.Env[np.ndarray, Any]):
 
     def _carry_out(self, order: int, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         result = self._step.call(order, action, self._held, self._flat_observation, self._mask)
-        if self.game.rival:
-            self._running = False  # stays so if the rival raises, as it is still to move
+        if self.game.python_opponent:
+            self._running = False  # stays so if the python_opponent raises, as it is still to move
             self._batch.let_rival_reply()
             self._running = True
             result = self._step.call(LOOK, 0, self._held, self._flat_observation, self._mask)
@@ -141,7 +146,8 @@ class GameEnv(gym.Env[np.ndarray, Any]):
         records = self._batch.records().copy()
         for name, value in fields.items():
             records[name] = value
-        observation, held = np.empty_like(self._observation), (records.view(np.int64), *self._held[1:])
+        observation = np.empty_like(self._observation)
+        held = (records.view(np.int64), *self._held[1:])
         self._step.call(LOOK, 0, held, observation.reshape(-1), self._mask.copy())
         return observation
 

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from neuro_envs.core.backend import Backend, Dialect, Kernel
-from neuro_envs.core.compiler import Array, rule
+from neuro_envs.backends.base import Backend, Dialect, Kernel
+from neuro_envs.backends.compiler import Array, rule
 from neuro_envs.core.network import Network
 from neuro_envs.errors import UsageError
 
@@ -24,7 +25,8 @@ def tanh(x: Any) -> Any:
     """Lambert's continued fraction, cut after 14 terms: within 1e-6, and it works on SIMD vectors."""
     x = max(min(x, np.float32(9)), np.float32(-9))
     square = x * x
-    upper, lower = square + np.float32(25 * 27), square * np.float32(0) + np.float32(27)
+    upper = square + np.float32(25 * 27)
+    lower = square * np.float32(0) + np.float32(27)
     for term in range(23, 0, -2):
         upper, lower = upper * np.float32(term) + square * lower, upper
     return x * lower / upper
@@ -65,7 +67,8 @@ class Layer:
 @cache
 def layout(network: Network, dialect: Dialect) -> tuple[Layer, ...]:
     layers: list[Layer] = []
-    start, fewest = 0, min(dialect.lanes)
+    start = 0
+    fewest = min(dialect.lanes)
     for inputs, outputs in pairwise(network.sizes):
         # Adding up a vector's lanes costs about as much as eight more inputs would.
         if 0 < len(layers) == len(network.sizes) - 2 and outputs < min(fewest, max(fewest // 2, inputs // 8)):
@@ -85,16 +88,19 @@ def arranged_size(network: Network, dialect: Dialect) -> int:
 @cache
 def _sources(network: Network, backend: Backend) -> tuple[Array, Array]:
     """For each arranged weight its index in the plain vector, and the positions that are only padding."""
-    parts, first = [], 0
+    parts = []
+    first = 0
     for (columns, rows), layer in zip(pairwise(network.sizes), layout(network, backend.dialect), strict=True):
         weights = first + np.arange(rows * columns).reshape(rows, columns)
         biases = first + weights.size + np.arange(rows) if network.bias else -1
         first += weights.size + rows * network.bias
         block: np.ndarray = np.full((layer.outputs, layer.size // layer.outputs), -1)
         if layer.narrow:
-            block[:, :columns], block[:, layer.inputs] = weights, biases
+            block[:, :columns] = weights
+            block[:, layer.inputs] = biases
         else:
-            block[:rows, 0], block[:rows, 1:] = biases, weights
+            block[:rows, 0] = biases
+            block[:rows, 1:] = weights
             block = block.reshape(-1, layer.lanes, 1 + columns).swapaxes(1, 2)
         parts.append(block.ravel())
     sources = np.concatenate(parts)
@@ -114,9 +120,16 @@ def arrange(network: Network, population: Array, backend: Backend) -> Array:
 
 def _forward_rule(layers: tuple[Layer, ...], network: Network, dialect: Dialect) -> Callable[..., None]:
     """The rule `forward(weights, x, first, out)`, which runs `layers` on the inputs from `x[first]` on."""
-    layer, results = layers[0], network.sizes[-1]
-    start, inputs, outputs, lanes = layer.start, layer.inputs, layer.outputs, layer.lanes
-    scratch, load, store, total = dialect.scratch, dialect.load, dialect.store, dialect.total
+    layer = layers[0]
+    results = network.sizes[-1]
+    start = layer.start
+    inputs = layer.inputs
+    outputs = layer.outputs
+    lanes = layer.lanes
+    scratch = dialect.scratch
+    load = dialect.load
+    store = dialect.store
+    total = dialect.total
 
     def narrow(weights: Array, x: Array, first: int, out: Array) -> None:
         for j in range(outputs):
@@ -154,15 +167,19 @@ def decide_rule(network: Network, dialect: Dialect, masked: bool) -> Callable[..
 
     It leaves in `scores` the network's outputs or, for a scorer, the score of each legal action.
     """
-    forward, scratch = _forward_rule(layout(network, dialect), network, dialect), dialect.scratch
-    features, outputs = network.sizes[0], network.sizes[-1]
+    forward = _forward_rule(layout(network, dialect), network, dialect)
+    scratch = dialect.scratch
+    features = network.sizes[0]
+    outputs = network.sizes[-1]
 
     @rule
     def best_legal(mask: Array, actions: int, scores: Array) -> int:
-        best, top = -1, np.float32(0)
+        best = -1
+        top = np.float32(0)
         for action in range(actions):
             if (not masked or mask[action] != 0) and (best < 0 or scores[action] > top):
-                best, top = action, scores[action]
+                best = action
+                top = scores[action]
         return max(best, 0)
 
     def best(weights: Array, observation: Array, mask: Array, actions: int, scores: Array) -> int:
@@ -178,7 +195,7 @@ def decide_rule(network: Network, dialect: Dialect, masked: bool) -> Callable[..
             scores[action] = score[0]
         return best_legal(mask, actions, scores)
 
-    def either(weights: Array, observation: Array, mask: Array, actions: int, scores: Array) -> int:
+    def binary(weights: Array, observation: Array, mask: Array, actions: int, scores: Array) -> int:
         forward(weights, observation, 0, scores)
         action = 0
         for j in range(outputs):
@@ -186,18 +203,21 @@ def decide_rule(network: Network, dialect: Dialect, masked: bool) -> Callable[..
                 action = 1
         return action
 
-    return rule({"best": best, "scorer": scorer, "either": either}[network.head])
+    return rule({"best": best, "scorer": scorer, "binary": binary}[network.head])
 
 
 def decide_body(network: Network, dialect: Dialect, masked: bool) -> Callable[[int, Any], None]:
     """The rule that decides for observation `rows[i]`, with network `rows[i] // per_network`."""
-    decide, row, size = decide_rule(network, dialect, masked), dialect.row, arranged_size(network, dialect)
+    decide = decide_rule(network, dialect, masked)
+    row = dialect.row
+    size = arranged_size(network, dialect)
 
     @rule
     def body(i: int, args: Any) -> None:
         rows, per_network, population, observations, width, masks, choices, scores, outputs, actions = args
         k = rows[i]
-        weights, mask = row(population, k // per_network, size), row(masks, k * masked, choices)
+        weights = row(population, k // per_network, size)
+        mask = row(masks, k * masked, choices)
         actions[k] = decide(weights, row(observations, k, width), mask, choices, row(scores, k, outputs))
 
     return body
@@ -206,3 +226,36 @@ def decide_body(network: Network, dialect: Dialect, masked: bool) -> Callable[[i
 @cache
 def decide_kernel(network: Network, backend: Backend, masked: bool) -> Kernel:
     return backend.kernel(decide_body(network, backend.dialect, masked))
+
+
+class CompiledNetworks:
+    """A population's forward pass, by the same compiled code as in the fused rollout, on observations of any source."""
+
+    def __init__(self, network: Network, population: Array, backend: Backend) -> None:
+        self._network = network
+        self._backend = backend
+        self._weights = arrange(network, population, backend)
+        self._no_masks = backend.zeros(1, np.int8)
+        self._first_row = backend.zeros(1, np.int64)
+        self._kernels = [decide_kernel(network, backend, masked) for masked in (False, True)]
+
+    def __call__(self, inputs: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
+        """The actions and the scores, for float32 `inputs` that are split evenly among the networks, in order.
+
+        Only the indices `rows` are computed (None for all). Without masks every action is legal.
+        """
+        network = self._network
+        backend = self._backend
+        count = len(inputs)
+        width = prod(inputs.shape[1:])
+        actions = network.actions(width)
+        network.check_fits(width, actions if masks is None else masks.shape[1])
+        if rows is None:
+            rows = self._first_row if count == 1 else backend.array(np.arange(count))
+        outputs = actions if network.head == "scorer" else network.sizes[-1]
+        choices = backend.zeros(count, np.int64)
+        scores = backend.zeros((count, outputs), np.float32)
+        legal = self._no_masks if masks is None else backend.array(masks, np.int8).reshape(-1)
+        arguments = (backend.array(inputs, np.float32).reshape(-1), width, legal, actions, scores, outputs, choices)
+        self._kernels[masks is not None](len(rows), rows, count // len(self._weights), self._weights, *arguments)
+        return choices, scores

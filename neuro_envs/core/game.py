@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from gymnasium import spaces
 
-from neuro_envs.core.compiler import Array, State, int64, rule
-from neuro_envs.core.lattice import Layout
+from neuro_envs.backends.compiler import Array, State, int64, rule
 from neuro_envs.core.options import COMMON_OPTIONS, read_reset_options
-from neuro_envs.core.scene import Viewer
+from neuro_envs.core.planes import Layout
+from neuro_envs.rendering.viewer import Viewer
 
 HEADER = [
     ("stream", np.uint64),  # where the next episode's random numbers come from
@@ -26,7 +26,7 @@ HEADER = [
     ("over", np.bool_),
     ("success", np.bool_),
     ("illegal", np.bool_),  # the episode ended by an illegal move
-    ("waiting", np.bool_),  # for a `Rival` to move
+    ("waiting", np.bool_),  # for a `PythonOpponent` to move
 ]
 
 
@@ -80,6 +80,7 @@ class Observation:
     legal: Callable[[Array], Array] | None = None  # reads the action masks off a batch of observations
     names: tuple[str, ...] = ()  # of its numbers, or of a row's, where they are few
     variant: str = ""  # tells apart two of one rule and size whose numbers mean different things
+    marks: int = 0  # if it is one one-hot group of so many numbers for each action, a table can have a row for each
     layout: Layout | None = None  # where the actions lie in its planes, for a network that plays any size
     restore: Callable[[State, Array], None] | None = None  # the rule that undoes `write`, for search
     options: Callable[[tuple[int, ...]], dict[str, Any]] = lambda shape: {}  # of the game that shows this shape
@@ -119,7 +120,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Rival:
+class PythonOpponent:
     """An opponent written in Python. It moves in the games that are `waiting`, and sees them by `rules`."""
 
     act: Callable[[Array, Array], Array]
@@ -150,7 +151,7 @@ class Game:
     script: Sequence[int] = ()  # for episodes whose reset gives none
     table: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int8))  # int8, for the rules to look up
     strict: bool = False  # an illegal action raises
-    rival: Rival | None = None
+    python_opponent: PythonOpponent | None = None
     players: Mapping[str, int] = field(default_factory=dict)  # the codes that `rules.advise` takes
     oracle: Callable[[State, int | None], Any] | None = None  # (state, effort): a two-player `Solution`
     prover: Callable[[], Any] | None = None  # makes a two-player `Prover`

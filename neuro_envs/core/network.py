@@ -5,10 +5,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal, get_args
 
-from neuro_envs.errors import UsageError, one_of, whole
+from neuro_envs.errors import UsageError, check_choice, check_int
 
 Activation = Literal["relu", "tanh", "sigmoid"]
-Head = Literal["best", "scorer", "either"]
+Head = Literal["best", "scorer", "binary"]
 
 MAX_LAYERS = 8
 MAX_WIDTH = 2**14
@@ -20,7 +20,7 @@ class Network:
     """An architecture. Its weights are one float32 vector, in the order of a torch module's parameters.
 
     Heads: "best" has an output for each action, and takes the largest legal one. "scorer" has one output,
-    is run on each legal action's row of features, and takes the best row. "either" is the original runner's:
+    is run on each legal action's row of features, and takes the best row. "binary" chooses between two actions:
     action 1 if any output is positive. Ties go to the lowest action.
     """
 
@@ -30,12 +30,12 @@ class Network:
     bias: bool = True
 
     def __post_init__(self) -> None:
-        whole("the number of layers", len(self.sizes) - 1, 1, MAX_LAYERS)
+        check_int("the number of layers", len(self.sizes) - 1, 1, MAX_LAYERS)
         for size in self.sizes:
-            whole("a layer's size", size, 1, MAX_WIDTH)
-        whole("the number of weights", self.size, 1, MAX_WEIGHTS)
-        one_of("activation", self.activation, get_args(Activation))
-        if one_of("head", self.head, get_args(Head)) == "scorer" and self.sizes[-1] != 1:
+            check_int("a layer's size", size, 1, MAX_WIDTH)
+        check_int("the number of weights", self.size, 1, MAX_WEIGHTS)
+        check_choice("activation", self.activation, get_args(Activation))
+        if check_choice("head", self.head, get_args(Head)) == "scorer" and self.sizes[-1] != 1:
             raise UsageError(f"an action scorer has one output, not {self.sizes[-1]}")
 
     @cached_property

@@ -5,7 +5,7 @@ The generator is SplitMix64 (Steele, Lea and Flood, 2014).
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int64, rule
+from neuro_envs.backends.compiler import Array, State, int64, rule
 
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 

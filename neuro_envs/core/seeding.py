@@ -12,7 +12,7 @@ from numbers import Integral
 import numpy as np
 from gymnasium.utils import seeding
 
-from neuro_envs.core.batch import Batch, Seeds
+from neuro_envs.core.stepper import Seeds, Stepper
 
 ASSIGNED = -1  # Gymnasium's `np_random_seed` once a generator has been assigned
 
@@ -71,7 +71,7 @@ class VectorSeeding:
         self.seeds[:] = ASSIGNED
         self.assigned = np.ones(self._count, bool)
 
-    def draw(self, batch: Batch, starting: np.ndarray) -> None:
+    def draw(self, batch: Stepper, starting: np.ndarray) -> None:
         """Seed those of the `starting` games that have an assigned generator, in order, as `SyncVectorEnv` would."""
         if self.assigned is not None and len(indices := np.flatnonzero(starting & self.assigned)):
             runs = groupby(self._generators[indices])  # one call for all that share a generator

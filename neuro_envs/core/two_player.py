@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int32, int64, pick, rule
-from neuro_envs.core.game import Game, Observation, Rival, Rules, new_state, readable
+from neuro_envs.backends.compiler import Array, State, int32, int64, pick, rule
+from neuro_envs.core.game import Game, Observation, PythonOpponent, Rules, new_state, readable
+from neuro_envs.core.reset_data import script_item, script_length
 from neuro_envs.core.rng import below
-from neuro_envs.core.scripts import script_item, script_length
-from neuro_envs.errors import UsageError, one_of, whole
+from neuro_envs.errors import UsageError, check_choice, check_int
 
 FIRST, SECOND, EITHER = range(3)
 SEATS = {"random": EITHER, "first": FIRST, "second": SECOND}
@@ -83,8 +83,9 @@ def solution(prover: Prover, legal: Iterable[int]) -> Solution:
 class Examples(NamedTuple):
     """Positions, each with a teacher's move."""
 
-    grids: np.ndarray  # as the "grid" observation shows them
+    grids: np.ndarray
     moves: np.ndarray
+    observation: str = "grid"  # the one that shows positions as `grids` has them
 
 
 @rule
@@ -102,7 +103,11 @@ def rules_for(board: Board, observation: Observation, opening: int = 0) -> Rules
 
 @cache
 def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callable[..., None]]:
-    actions, clear, is_legal, play, reply = (board.actions, board.clear, board.is_legal, board.play, board.reply)
+    actions = board.actions
+    clear = board.clear
+    is_legal = board.is_legal
+    play = board.play
+    reply = board.reply
 
     @rule
     def let_opponent_move(s: State, table: Array) -> None:
@@ -114,7 +119,8 @@ def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callab
 
     @rule
     def start(s: State, table: Array, scripts: Array) -> None:
-        s.turn, s.lead = FIRST, 0
+        s.turn = FIRST
+        s.lead = 0
         clear(s)
         for k in range(script_length(s, scripts)):
             play(s, script_item(s, scripts, k))
@@ -166,7 +172,7 @@ def position_after(board: Board, template: np.void, moves: Any) -> State:
     s = readable(template)
     board.clear(s)
     for number, move in enumerate(moves):
-        move = whole(f"moves[{number}]", move, 0, board.actions - 1)
+        move = check_int(f"moves[{number}]", move, 0, board.actions - 1)
         if s.over or not board.is_legal(s, move):
             raise UsageError(f"moves[{number}] is {move}, but {'the game is over' if s.over else 'that is taken'}")
         board.play(s, move)
@@ -184,7 +190,7 @@ def _read_options(board: Board, template: np.void, options: Mapping[str, Any]) -
 def two_player_game(
     board: Board,
     fields: Mapping[str, Any],
-    observations: Mapping[str, Observation],
+    observations: Mapping[str, Observation],  # the default one first
     opponents: Sequence[str],
     *,
     observation: str,
@@ -201,20 +207,28 @@ def two_player_game(
     `players` are the `opponents` that `board.reply` can play as in this game, if not all. `opening` random moves begin
     each game. They are few enough that no game of ours ends before the caller has moved.
     """
-    opening = whole("opening", opening, 0, max(2, board.actions // 3))
+    opening = check_int("opening", opening, 0, max(2, board.actions // 3))
 
     def seen_as(layout: str) -> Rules:
-        return rules_for(board, observations[one_of("observation", layout, observations)], opening)
+        return rules_for(board, observations[check_choice("observation", layout, observations)], opening)
 
-    rival = None
+    python_opponent = None
     if callable(opponent):
         wishes = getattr(opponent, "env_kwargs", None)
-        rival = Rival(opponent, seen_as(observation if wishes is None else wishes.get("observation", "flat")))
+        python_opponent = PythonOpponent(
+            opponent, seen_as(observation if wishes is None else wishes.get("observation", next(iter(observations))))
+        )
         if check := getattr(opponent, "check_observation", None):
-            check(rival.rules.observation)
-    code = PYTHON if rival else NOBODY if opponent is None else OPPONENTS[one_of("opponent", opponent, opponents)]
-    illegal_move = one_of("illegal_move", illegal_move, ("forfeit", "raise", "random"))
-    seating = SEATS[one_of("seat", seat, SEATS)]
+            check(python_opponent.rules.observation)
+    code = (
+        PYTHON
+        if python_opponent
+        else NOBODY
+        if opponent is None
+        else OPPONENTS[check_choice("opponent", opponent, opponents)]
+    )
+    illegal_move = check_choice("illegal_move", illegal_move, ("forfeit", "raise", "random"))
+    seating = SEATS[check_choice("seat", seat, SEATS)]
     template = new_state(board.state, seating=seating, opponent=code, forgiving=illegal_move == "random", **fields)
     read_options = partial(_read_options, board, template)
     return Game(
@@ -222,7 +236,7 @@ def two_player_game(
         template,
         read_options=read_options,
         strict=illegal_move == "raise",
-        rival=rival,
+        python_opponent=python_opponent,
         players={name: OPPONENTS[name] for name in players or opponents},
         choices={"observation": list(observations), "opponent": list(opponents), **(choices or {})},
         **parts,

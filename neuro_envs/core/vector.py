@@ -11,16 +11,16 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
-from neuro_envs.core.backend import to_numpy
-from neuro_envs.core.batch import Batch, Report, Seeds
-from neuro_envs.core.compiler import Array
-from neuro_envs.core.display import Display
+from neuro_envs.backends.base import to_numpy
+from neuro_envs.backends.compiler import Array
 from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import readable
+from neuro_envs.core.kernels import PLAY, PLAY_OR_RESTART, RESET
 from neuro_envs.core.options import fixed_option_advice
 from neuro_envs.core.seeding import ASSIGNED, VectorSeeding
-from neuro_envs.core.stepping import PLAY, PLAY_OR_RESTART, RESET
-from neuro_envs.errors import UsageError, one_of
+from neuro_envs.core.stepper import KernelResult, Seeds, Stepper
+from neuro_envs.errors import UsageError, check_choice
+from neuro_envs.rendering.display import Display
 
 
 class GameVectorEnv(gym.vector.VectorEnv):
@@ -42,18 +42,21 @@ class GameVectorEnv(gym.vector.VectorEnv):
         self._max_episode_steps = max_episode_steps
         self._attributes: dict[str, tuple[Any, ...]] = {}  # the caller's own, from `set_attr`
         self.game = self.single.build_game(options)
-        self.batch = Batch(self.game, num_envs, device, max_episode_steps)
-        self.num_envs, self.device, self.render_mode = (self.batch.count, self.batch.backend.device, render_mode)
+        self.batch = Stepper(self.game, num_envs, device, max_episode_steps)
+        self.num_envs = self.batch.count
+        self.device = self.batch.backend.device
+        self.render_mode = render_mode
         if not isinstance(autoreset_mode, AutoresetMode):
-            one_of("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
+            check_choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = self.single.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space: spaces.Box = self.game.observation_space()
         self.single_action_space = self.game.action_space()
         self.observation_space = batched_box(self.single_observation_space, self.num_envs)
         self.action_space = spaces.MultiDiscrete(np.full(self.num_envs, self.game.rules.actions))
-        self._display = Display(self.game, render_mode, self.metadata["render_fps"])
-        self._on_host, self._masked = self.batch.backend.on_host, self.game.rules.masked
+        self._display = Display(self.game.viewer, render_mode, self.metadata["render_fps"])
+        self._on_host = self.batch.backend.on_host
+        self._masked = self.game.rules.masked
         self._info_keys = [(name, f"_{name}") for name, _ in self.game.rules.info_types]
         self._everyone = self.batch.backend.array(np.ones(self.num_envs, bool))
         self._started = False
@@ -93,7 +96,8 @@ class GameVectorEnv(gym.vector.VectorEnv):
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         self._need_start()
-        mode, batch = self.autoreset_mode, self.batch
+        mode = self.autoreset_mode
+        batch = self.batch
         if mode is AutoresetMode.DISABLED and self._on_host and batch.ended().any():
             raise gym.error.ResetNeeded("an episode has ended: reset it with options={'reset_mask': ...}")
         draws_seeds = self._seeding.assigned is not None
@@ -101,22 +105,26 @@ class GameVectorEnv(gym.vector.VectorEnv):
             actions = batch.checked(actions)  # bad ones must leave the generators alone
             self._seeding.draw(batch, to_numpy(batch.ended()))
         report = batch.step(actions, PLAY_OR_RESTART if mode is AutoresetMode.NEXT_STEP else PLAY)
-        observations, flags = report.observations, report.flags
+        observations = report.observations
+        flags = report.flags
         if self._on_host:  # NumPy indexes faster than it unpacks, and torch the reverse
             flags = flags[0], flags[1], flags[2], flags[3]
         terminated, truncated, success, illegal = flags
         info = self._info(report)
         if self._maybe_any(terminated):
-            info["is_success"], info["_is_success"] = success, terminated
+            info["is_success"] = success
+            info["_is_success"] = terminated
             if self._masked:
-                info["illegal_move"], info["_illegal_move"] = illegal, terminated
+                info["illegal_move"] = illegal
+                info["_illegal_move"] = terminated
         if mode is AutoresetMode.SAME_STEP and self._maybe_any(ended := terminated | truncated):
             final = {"final_obs": observations, "_final_obs": ended}
             final |= {"final_info": _only(info, ended), "_final_info": ended}
             if draws_seeds:
                 self._seeding.draw(batch, to_numpy(ended))
             fresh = batch.restart()
-            observations, info = fresh.observations, self._info(fresh) | final
+            observations = fresh.observations
+            info = self._info(fresh) | final
         if self.render_mode == "human":
             self.render()
         return observations, report.rewards, terminated, truncated, info
@@ -125,11 +133,12 @@ class GameVectorEnv(gym.vector.VectorEnv):
         """Asking the GPU would stall it, so there the keys of an episode's end are always present."""
         return not self._on_host or bool(np.count_nonzero(flags))
 
-    def _info(self, report: Report) -> dict[str, Any]:
+    def _info(self, report: KernelResult) -> dict[str, Any]:
         reported = self._everyone.copy() if self._on_host else self._everyone
         info = {"action_mask": report.masks, "_action_mask": reported} if self._masked else {}
         for i, (key, mask_key) in enumerate(self._info_keys):
-            info[key], info[mask_key] = report.info[i], reported
+            info[key] = report.info[i]
+            info[mask_key] = reported
         return info
 
     def _need_start(self) -> None:

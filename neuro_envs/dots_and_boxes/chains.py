@@ -1,6 +1,6 @@
 """Chains and loops: runs of boxes with two or three sides, joined by edges that are not drawn."""
 
-from neuro_envs.core.compiler import State, rule
+from neuro_envs.backends.compiler import State, rule
 from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside, edge_of
 
 # An open chain has a box with three sides at one end, and an open loop at both.
@@ -33,10 +33,12 @@ def follow(s: State, start: int, edge: int, length: int, kind: int) -> tuple[int
     Returns their number, the box at which the walk stopped, and the edge that led into it. That box is the
     outside, a junction with fewer than two sides, the chain's own open end, or in a loop `start`.
     """
-    passed, box = 0, across(s, start, edge)
+    passed = 0
+    box = across(s, start, edge)
     while box != start and s.sides[box] >= 2:
         passed += 1
-        s.length[box], s.kind[box] = length, kind
+        s.length[box] = length
+        s.kind[box] = kind
         if s.sides[box] == 3:
             break
         edge = free_edge(s, box, edge)
@@ -47,14 +49,18 @@ def follow(s: State, start: int, edge: int, length: int, kind: int) -> tuple[int
 @rule
 def trace(s: State, box: int, length: int, kind: int) -> tuple[int, int]:
     """Label the whole chain through `box`, and return its true length and kind."""
-    s.length[box], s.kind[box] = length, kind
-    boxes, open_ends, edge = 1, s.sides[box] - 2, NO_EDGE
+    s.length[box] = length
+    s.kind[box] = kind
+    boxes = 1
+    open_ends = s.sides[box] - 2
+    edge = NO_EDGE
     for _ in range(4 - s.sides[box]):
         edge = free_edge(s, box, edge)
         passed, end, _ = follow(s, box, edge, length, kind)
         if end == box:
             return 1 + passed, LOOP
-        boxes, open_ends = boxes + passed, open_ends + (s.sides[end] == 3)
+        boxes = boxes + passed
+        open_ends = open_ends + (s.sides[end] == 3)
     return boxes, CHAIN if open_ends == 0 else OPEN_CHAIN if open_ends == 1 else OPEN_LOOP
 
 
@@ -63,10 +69,12 @@ def survey(s: State) -> None:
     """Note in the state each box's chain, and count the closed chains and the boxes on offer."""
     s.on_offer = s.short_chains = s.long_chains = s.loops = 0
     for box in range(s.box_count):
-        s.length[box], s.kind[box] = 0, NO_CHAIN
+        s.length[box] = 0
+        s.kind[box] = NO_CHAIN
     for box in range(s.box_count):
         if s.length[box] == 0 and 2 <= s.sides[box] <= 3:
-            length, kind = 0, NO_CHAIN
+            length = 0
+            kind = NO_CHAIN
             for _ in range(2):  # once to measure, once to label
                 length, kind = trace(s, box, length, kind)
             s.on_offer += length * (kind >= OPEN_CHAIN)
@@ -85,7 +93,8 @@ def chain_box(s: State, edge: int) -> int:
 @rule
 def boxes_given(s: State, box: int) -> int:
     """How many the other player can take once the closed chain through `box` is opened. Needs a survey."""
-    length, kind = s.length[box], s.kind[box]
+    length = s.length[box]
+    kind = s.kind[box]
     if kind == LOOP:
         return length
     one_way = free_edge(s, box, NO_EDGE)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, cpu_rule, int64
-from neuro_envs.core.lattice import SYMMETRIES, TRANSPOSED, turned
+from neuro_envs.backends.compiler import Array, cpu_rule, int64
+from neuro_envs.core.planes import SYMMETRIES, TRANSPOSED, turned
 from neuro_envs.core.rng import mix
 from neuro_envs.dots_and_boxes.chains import LONG
 from neuro_envs.dots_and_boxes.rules import MAX_SIDE
@@ -110,12 +110,16 @@ def cut(graph: Graph, strings: Array, chains: Array, count: int, keys: Array, k:
     """
     one, other, given = parts(chains[k])
     tally(graph, keys, chains[k], -1)
-    count, gain = count - 1, 0
+    count = count - 1
+    gain = 0
     chains[k] = chains[count]
     lost = 2 if one == other else 1  # strings, at each end
     if one == other and strings[one] == 3:  # the junction falls too, with the chain behind it
         one, behind = _detach(graph, chains, count, keys, one)
-        count, given, other, lost = count - 1, given + 1 + behind, one, 1
+        count = count - 1
+        given = given + 1 + behind
+        other = one
+        lost = 1
     for end in range(1 + (one != other)):
         coin = other if end else one
         if strings[coin] - lost == 2:
@@ -151,9 +155,11 @@ def take_all(graph: Graph, free: Array, left: Array, before: Array, strings: Arr
     while changed:
         changed = False
         for edge in range(len(free)):
-            one, other = graph.ends[edge, 0], graph.ends[edge, 1]
+            one = graph.ends[edge, 0]
+            other = graph.ends[edge, 1]
             if left[edge] and (strings[one] == 1 or strings[other] == 1):
-                left[edge], changed = False, True
+                left[edge] = False
+                changed = True
                 strings[one] -= one != GROUND
                 strings[other] -= other != GROUND
     taken = staying = 0
@@ -167,7 +173,8 @@ def take_all(graph: Graph, free: Array, left: Array, before: Array, strings: Arr
             for end in range(2):
                 coin = graph.ends[edge, end]
                 stays = coin == GROUND or strings[coin] > 0
-                anchors, inner = anchors + stays, inner + (not stays and before[coin] >= 2)
+                anchors = anchors + stays
+                inner = inner + (not stays and before[coin] >= 2)
             if inner + anchors == 2:
                 price = PAIR if anchors else TWO_PAIRS
     return taken, staying, price

@@ -5,11 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from neuro_envs.core.backend import to_numpy
-from neuro_envs.core.compiler import Array
+from neuro_envs.backends.base import to_numpy
+from neuro_envs.backends.compiler import Array
 from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import Game
-from neuro_envs.core.scene import Viewer
 from neuro_envs.core.two_player import two_player_game
 from neuro_envs.core.vector import GameVectorEnv
 from neuro_envs.dots_and_boxes.examples import read_examples
@@ -17,6 +16,7 @@ from neuro_envs.dots_and_boxes.observations import observations_for
 from neuro_envs.dots_and_boxes.opponents import NAMES, board_for
 from neuro_envs.dots_and_boxes.rules import measures
 from neuro_envs.dots_and_boxes.solver import EFFORT, TABLE_EDGES, Solver, position, solve_state, value_table
+from neuro_envs.rendering.viewer import Viewer
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,10 @@ def make_game(
     illegal_move: str = "forfeit",
     opening: int = 0,
 ) -> Game:
-    size, parts = measures(rows, cols), {}
-    rows, cols = size["rows"], size["cols"]
+    size = measures(rows, cols)
+    parts = {}
+    rows = size["rows"]
+    cols = size["cols"]
     if opponent == "perfect" and size["edge_count"] <= TABLE_EDGES:
         parts["table"] = value_table(rows, cols)
     elif opponent == "perfect":

@@ -10,14 +10,17 @@ from tokenize import TokenError
 
 import numpy as np
 
-from neuro_envs.core.compiler import State
-from neuro_envs.core.lattice import per_action
+from neuro_envs.backends.compiler import State
+from neuro_envs.core.planes import per_action
 from neuro_envs.core.two_player import Examples
 from neuro_envs.dots_and_boxes.observations import edge_places
 from neuro_envs.dots_and_boxes.rules import DRAWN, MAX_SIDE
 from neuro_envs.errors import UsageError, check_size
 
-FIRST_BOX, SECOND_BOX, DOT, EDGE = 65, 150, 215, 255
+FIRST_BOX = 65
+SECOND_BOX = 150
+DOT = 215
+EDGE = 255
 MAX_BYTES = 2**28  # unpacked: a million examples of 4x5 boxes are near it
 ARRAYS = ("x_train", "y_train")
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, SyntaxError, TokenError)
@@ -32,8 +35,10 @@ def read_examples(path: Path) -> Examples:
         raise UsageError(f"{path}: both arrays must have the shape (examples, 2 rows + 3, 2 cols + 3), not {shapes}")
     if not len(images):
         raise UsageError(f"{path} has no examples")
-    images, targets = images[:, 1:-1, 1:-1], targets[:, 1:-1, 1:-1]
-    edges, chosen = per_action(images, "edges"), per_action(targets, "edges") == EDGE
+    images = images[:, 1:-1, 1:-1]
+    targets = targets[:, 1:-1, 1:-1]
+    edges = per_action(images, "edges")
+    chosen = per_action(targets, "edges") == EDGE
     for good, rule in (
         (((edges == 0) | (edges == EDGE)).all(1), f"an edge must be 0 or {EDGE}"),
         (chosen.sum(1) == 1, f"the target must have one edge at {EDGE}"),

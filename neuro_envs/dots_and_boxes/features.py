@@ -6,7 +6,7 @@ features, those of the whole board.
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int32, int64, rule
+from neuro_envs.backends.compiler import Array, State, int32, int64, rule
 from neuro_envs.dots_and_boxes.chains import CHAIN, LONG, LOOP, OPEN_CHAIN, OPEN_LOOP, chain_box, survey
 from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, boxes_beside, draw, place_of, undraw
 
@@ -26,7 +26,8 @@ def share(count: int, most: int) -> np.float32:
 @rule
 def chains(s: State, out: Array) -> None:
     width = 2 * s.cols + 1
-    plane, open_boxes = (2 * s.rows + 1) * width, 0
+    plane = (2 * s.rows + 1) * width
+    open_boxes = 0
     for k in range(PLANES * plane):
         out[k] = 0
     for box in range(s.box_count):
@@ -65,7 +66,8 @@ def chains(s: State, out: Array) -> None:
                 change = s.long_chains - long_chains
             at = place_of(s, edge)
             out[(LOSES_CONTROL if (control + change) & 1 else GAINS_CONTROL) * plane + at] = 1
-            out[NEW_CHAIN * plane + at], out[JOINS_CHAINS * plane + at] = share(change > 0, 1), share(change < 0, 1)
+            out[NEW_CHAIN * plane + at] = share(change > 0, 1)
+            out[JOINS_CHAINS * plane + at] = share(change < 0, 1)
 
 
 @rule
@@ -83,7 +85,9 @@ def _edge_features(s: State, edge: int, out: Array, at: int, plane: int) -> None
 
 @rule
 def _box_features(s: State, box: int, out: Array, at: int, plane: int) -> None:
-    sides, length, kind = s.sides[box], s.length[box], s.kind[box]
+    sides = s.sides[box]
+    length = s.length[box]
+    kind = s.kind[box]
     out[IS_OPEN * plane + at] = share(sides < 4, 1)
     out[OWNER * plane + at] = share(s.owners[box] * (1 - 2 * s.turn), 1)
     out[SIDES * plane + at] = share(sides, 4)

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from neuro_envs.core.compiler import Array, cpu_rule
+from neuro_envs.backends.compiler import Array, cpu_rule
 
 NO, YES, UNKNOWN = range(3)
 WAYS = 4  # entries that a position may lie in: one line of the processor's cache
@@ -43,11 +43,15 @@ def prefetch(typing_context: Any, table: Any, index: Any) -> Any:
 @cpu_rule
 def known(table: Array, age: int, key: int, check: int, coins: int, target: int) -> int:
     """Whether the player to move can lead by `target`, if that is plain or in the table."""
-    low, high, first = -coins, coins, bucket(table, key)
+    low = -coins
+    high = coins
+    first = bucket(table, key)
     for way in range(first, first + WAYS):
         entry = table[way]
         if entry.key == key and entry.check == np.int16(check):
-            low, high, entry.age = entry.low, entry.high, age
+            low = entry.low
+            high = entry.high
+            entry.age = age
     return YES if low >= target else NO if high < target else UNKNOWN
 
 
@@ -59,10 +63,15 @@ def remember(table: Array, age: int, key: int, check: int, coins: int, size: int
     for way in range(first, first + WAYS):
         worth = -1 if table[way].key == key else table[way].size + 256 * (table[way].age == age)
         if worth < least:
-            slot, least = way, worth
+            slot = way
+            least = worth
     entry = table[slot]
     if entry.key != key or entry.check != np.int16(check):
-        entry.key, entry.check, entry.low, entry.high, entry.size = key, check, -coins, coins, size
+        entry.key = key
+        entry.check = check
+        entry.low = -coins
+        entry.high = coins
+        entry.size = size
     entry.age = age
     target += (target + coins) & 1  # a margin is even or odd as the number of coins is
     if answer == YES:

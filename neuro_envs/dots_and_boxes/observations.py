@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int32, int64, rule
+from neuro_envs.backends.compiler import Array, State, int32, int64, rule
 from neuro_envs.core.game import Observation
-from neuro_envs.core.lattice import per_action
+from neuro_envs.core.planes import per_action
 from neuro_envs.dots_and_boxes.chains import LOOP, OPEN_CHAIN, OPEN_LOOP, chain_box, survey
 from neuro_envs.dots_and_boxes.features import PLANES, chains, share
 from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, boxes_beside, clear, edge_count, place_of, play
@@ -25,7 +25,9 @@ DRAWN_PLANE, BOX_PLANE, FREE_PLANE = range(3)
 
 @rule
 def flat(s: State, out: Array) -> None:
-    edges, boxes, sign = s.edge_count, s.box_count, int32(1 - 2 * s.turn)
+    edges = s.edge_count
+    boxes = s.box_count
+    sign = int32(1 - 2 * s.turn)
     for edge in range(edges):
         out[edge] = int32(s.edges[edge] == DRAWN)
     for box in range(boxes):
@@ -88,15 +90,22 @@ def _planes(write: Callable[[State, Array], None], count: int, rows: int, cols: 
 @rule
 def actions(s: State, out: Array) -> None:
     survey(s)
-    none_safe, safe_left, odd_safe = share(s.safe == 0, 1), share(s.safe, 8), share(s.safe & 1, 1)
-    on_offer, short_chains = share(s.on_offer, 8), share(s.short_chains, 2)
+    none_safe = share(s.safe == 0, 1)
+    safe_left = share(s.safe, 8)
+    odd_safe = share(s.safe & 1, 1)
+    on_offer = share(s.on_offer, 8)
+    short_chains = share(s.short_chains, 2)
     long_chains = share(s.long_chains + s.loops, 2)
     for k in range(s.edge_count * FEATURES):
         out[k] = 0
     for edge in range(0 if s.over else s.edge_count):
         if s.edges[edge] != DRAWN:
-            (before, after), box, row = boxes_beside(s, edge), chain_box(s, edge), edge * FEATURES
-            sides, length, kind = s.sides[box], s.length[box], s.kind[box]
+            (before, after) = boxes_beside(s, edge)
+            box = chain_box(s, edge)
+            row = edge * FEATURES
+            sides = s.sides[box]
+            length = s.length[box]
+            kind = s.kind[box]
             out[row + LEGAL] = 1
             out[row + IS_SAFE] = share(s.edges[edge] == SAFE, 1)
             out[row + TAKES] = share(sides == 3, 1)
@@ -107,8 +116,12 @@ def actions(s: State, out: Array) -> None:
             out[row + OF_ONE] = share(length == 1, 1)
             out[row + OF_TWO] = share(length == 2, 1)
             out[row + IN_LOOP] = share((kind == LOOP) | (kind == OPEN_LOOP), 1)
-            out[row + NONE_SAFE], out[row + SAFE_LEFT], out[row + ODD_SAFE] = none_safe, safe_left, odd_safe
-            out[row + ON_OFFER], out[row + SHORT_CHAINS], out[row + LONG_CHAINS] = (on_offer, short_chains, long_chains)
+            out[row + NONE_SAFE] = none_safe
+            out[row + SAFE_LEFT] = safe_left
+            out[row + ODD_SAFE] = odd_safe
+            out[row + ON_OFFER] = on_offer
+            out[row + SHORT_CHAINS] = short_chains
+            out[row + LONG_CHAINS] = long_chains
 
 
 @cache

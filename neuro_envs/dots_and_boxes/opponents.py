@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from neuro_envs.core.compiler import Array, State, int64, rule
+from neuro_envs.backends.compiler import Array, State, int64, rule
 from neuro_envs.core.rng import below
 from neuro_envs.core.two_player import EASY, HARD, PERFECT, RANDOM, Board
 from neuro_envs.dots_and_boxes import rules
@@ -37,7 +37,8 @@ def reply(s: State, opponent: int, values: Array) -> int:
 @rule
 def random_edge(s: State, worst: int, count: int) -> int:
     """One of the `count` edges that are no worse than `worst`."""
-    skipped, edge = below(s, count), -1
+    skipped = below(s, count)
+    edge = -1
     while skipped >= 0:
         edge += 1
         skipped -= s.edges[edge] <= worst
@@ -46,7 +47,8 @@ def random_edge(s: State, worst: int, count: int) -> int:
 
 @rule
 def random_ready_box(s: State) -> int:
-    skipped, box = below(s, s.ready), -1
+    skipped = below(s, s.ready)
+    box = -1
     while skipped >= 0:
         box += 1
         skipped -= s.sides[box] == 3
@@ -57,12 +59,15 @@ def random_ready_box(s: State) -> int:
 def smallest_sacrifice(s: State, hard_hearted: bool) -> int:
     """With no safe edge left, open the chain that gives the fewest boxes."""
     survey(s)
-    chosen, fewest, ties = 0, s.box_count + 1, 0
+    chosen = 0
+    fewest = s.box_count + 1
+    ties = 0
     for box in range(s.box_count):
         if 0 < s.length[box] <= fewest:
             given = boxes_given(s, box)
             if given < fewest:
-                fewest, ties = given, 0
+                fewest = given
+                ties = 0
             if given == fewest:
                 ties += 1
                 chosen = box if below(s, ties) == 0 else chosen
@@ -77,12 +82,16 @@ def take_or_decline(s: State) -> int:
     """Take from the shortest open chain, unless declining its last boxes keeps control."""
     if s.safe > 3:  # more than any capture can spoil, so all on offer will be taken, in whatever order
         return free_edge(s, random_ready_box(s), NO_EDGE)
-    chosen, shortest, cheap_to_decline = 0, s.box_count + 1, False
+    chosen = 0
+    shortest = s.box_count + 1
+    cheap_to_decline = False
     for box in range(s.box_count):
         if s.sides[box] == 3:
             length, kind = trace(s, box, 0, NO_CHAIN)
             if length < shortest or (length == shortest and cheap_to_decline):  # of equals, keep that one for last
-                chosen, shortest, cheap_to_decline = box, length, kind == OPEN_CHAIN
+                chosen = box
+                shortest = length
+                cheap_to_decline = kind == OPEN_CHAIN
     edge = free_edge(s, chosen, NO_EDGE)
     # The last two boxes of a chain have one ready box, and the last four of a loop have two.
     if s.ready == (1 if cheap_to_decline else 2) and shortest == 2 * s.ready:
@@ -96,7 +105,9 @@ def take_or_decline(s: State) -> int:
 @rule
 def control_pays(s: State, box: int, edge: int) -> bool:
     """Whether, once `edge` of `box` is drawn, whoever has to move must open a long chain or a loop."""
-    beyond, was, safe = across(s, box, edge), s.edges[edge], int64(s.safe)
+    beyond = across(s, box, edge)
+    was = s.edges[edge]
+    safe = int64(s.safe)
     if s.sides[beyond] == 1:
         for side in range(4):
             safe -= s.edges[edge_of(s, beyond, side)] == SAFE
@@ -112,7 +123,8 @@ def perfect_move(s: State, values: Array) -> int:
     free = 0
     for edge in range(s.edge_count):
         free |= int64(s.edges[edge] != DRAWN) << edge
-    chosen, ties = 0, 0
+    chosen = 0
+    ties = 0
     for edge in range(s.edge_count):
         if s.edges[edge] != DRAWN:
             before, after = boxes_beside(s, edge)

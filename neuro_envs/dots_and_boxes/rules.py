@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int64, pick, rule
+from neuro_envs.backends.compiler import Array, State, int64, pick, rule
 from neuro_envs.core.game import state_type
 from neuro_envs.core.two_player import FIELDS
-from neuro_envs.errors import whole
+from neuro_envs.errors import check_int
 
 MAX_SIDE = 16
 SAFE, RISKY, DRAWN = range(3)  # a safe edge gives no box a third or fourth side
@@ -20,7 +20,8 @@ def edge_count(rows: int, cols: int) -> int:
 
 def measures(rows: int, cols: int) -> dict[str, int]:
     """The fields that give a state its size."""
-    rows, cols = whole("rows", rows, 1, MAX_SIDE), whole("cols", cols, 1, MAX_SIDE)
+    rows = check_int("rows", rows, 1, MAX_SIDE)
+    cols = check_int("cols", cols, 1, MAX_SIDE)
     return {"rows": rows, "cols": cols, "box_count": rows * cols, "edge_count": edge_count(rows, cols)}
 
 
@@ -47,9 +48,11 @@ def state_for(rows: int, cols: int) -> np.dtype:
 @rule
 def boxes_beside(s: State, edge: int) -> tuple[int, int]:
     """Above and below, or left and right. `s.box_count` stands for the outside."""
-    outside, vertical = s.box_count, edge - s.box_count - s.cols
+    outside = s.box_count
+    vertical = edge - s.box_count - s.cols
     row = int64(np.uint32(max(vertical, 0)) // np.uint32(s.cols + 1))
-    column, box = vertical - row * (s.cols + 1), vertical - row
+    column = vertical - row * (s.cols + 1)
+    box = vertical - row
     before = pick(vertical < 0, pick(edge >= s.cols, edge - s.cols, outside), pick(column > 0, box - 1, outside))
     after = pick(vertical < 0, min(edge, outside), pick(column < s.cols, box, outside))
     return before, after
@@ -74,7 +77,8 @@ def place_of(s: State, edge: int) -> int:
 @rule
 def clear(s: State) -> None:
     s.free = s.safe = s.edge_count
-    s.ready, s.last = 0, -1
+    s.ready = 0
+    s.last = -1
     for edge in range(s.edge_count):
         s.edges[edge] = SAFE
     for box in range(s.box_count):
@@ -96,7 +100,8 @@ def mask(s: State, out: Array) -> None:
 @rule
 def play(s: State, edge: int) -> None:
     s.safe -= s.edges[edge] == SAFE
-    s.edges[edge], s.last = DRAWN, edge
+    s.edges[edge] = DRAWN
+    s.last = edge
     s.free -= 1
     before, after = boxes_beside(s, edge)
     completed = add_side(s, before) + add_side(s, after)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, cpu_rule
+from neuro_envs.backends.compiler import Array, cpu_rule
 from neuro_envs.dots_and_boxes.chains import LONG
 from neuro_envs.dots_and_boxes.coins import (
     BITS,
@@ -71,7 +71,9 @@ def new_room(table: Array) -> Room:
 @cpu_rule
 def make_move(graph: Graph, room: Room, depth: int, count: int, k: int) -> tuple[int, int, int]:
     """Put the position after opening chain `k` into the next row. Returns what `cut` does."""
-    chains, after, keys = room.chains[depth], room.chains[depth + 1], room.keys[depth + 1]
+    chains = room.chains[depth]
+    after = room.chains[depth + 1]
+    keys = room.keys[depth + 1]
     for i in range(count):
         after[i] = chains[i]
     for lane in range(graph.lanes):
@@ -87,7 +89,8 @@ def is_outdone(chains: Array, count: int, k: int) -> bool:
     """
     one, _, length = parts(chains[k])
     shortest = LONG if length >= LONG else 1 if one == GROUND else length
-    ends, outdone = chains[k] & (1 << 2 * BITS) - 1, False
+    ends = chains[k] & (1 << 2 * BITS) - 1
+    outdone = False
     for i in range(count):
         same_kind = (chains[i] & (1 << 2 * BITS) - 1 == ends) & (chains[i] >> 2 * BITS >= shortest)
         outdone |= same_kind & (chains[i] < chains[k] + (i < k))
@@ -102,7 +105,9 @@ def slot(chain: int) -> int:
 @cpu_rule
 def list_moves(graph: Graph, room: Room, depth: int, count: int, coins: int, target: int) -> int:
     """List the moves worth trying, best first, and return their number; or -1 if one is known to work."""
-    chains, strings, moves = room.chains[depth], room.strings[depth], room.moves[depth]
+    chains = room.chains[depth]
+    strings = room.strings[depth]
+    moves = room.moves[depth]
     for k in range(count):
         one, other, _ = parts(chains[k])
         strings[one] = strings[other] = 0
@@ -112,13 +117,16 @@ def list_moves(graph: Graph, room: Room, depth: int, count: int, coins: int, tar
         strings[other] += other < GROUND
     made = 0
     for k in range(count):
-        (one, other, length), price = parts(chains[k]), price_of(chains[k])
+        (one, other, length) = parts(chains[k])
+        price = price_of(chains[k])
         if price != CANNOT_DECLINE and target > price - length:
             continue  # declining or not, the other player gets more than that
         if not is_outdone(chains, count, k):
             _, given, gain = make_move(graph, room, depth, count, k)
             move = moves[made]
-            move.chain, move.given, move.price = k, given, price
+            move.chain = k
+            move.given = given
+            move.price = price
             move.key, move.check = identity(graph, room.keys[depth + 1])
             prefetch(room.table, bucket(room.table, move.key))
             # Small gifts first; among safe moves, those that make chains, to reach the end soon.
@@ -129,12 +137,14 @@ def list_moves(graph: Graph, room: Room, depth: int, count: int, coins: int, tar
     listed = 0
     for k in range(made):
         move = moves[k]
-        rest, needed = coins - move.given, 1 - target - move.given
+        rest = coins - move.given
+        needed = 1 - target - move.given
         refuted = known(room.table, room.counters[AGE], move.key, move.check, rest, needed)
         if refuted == NO and move.price == CANNOT_DECLINE:
             return -1
         if refuted != YES:
-            room.moves[depth + 1, 0], place = move, listed
+            room.moves[depth + 1, 0] = move
+            place = listed
             while place > 0 and moves[place - 1].rank > room.moves[depth + 1, 0].rank:
                 moves[place] = moves[place - 1]
                 place -= 1
@@ -146,8 +156,12 @@ def list_moves(graph: Graph, room: Room, depth: int, count: int, coins: int, tar
 @cpu_rule
 def quiet_reaches(graph: Graph, room: Room, count: int, coins: int, target: int) -> int:
     """Whether the player to move in the first row can lead by `target`. `UNKNOWN` when the budget runs out."""
-    frames, moves, table, age = room.frames, room.moves, room.table, room.counters[AGE]
-    depth, (key, check) = -1, identity(graph, room.keys[0])
+    frames = room.frames
+    moves = room.moves
+    table = room.table
+    age = room.counters[AGE]
+    depth = -1
+    (key, check) = identity(graph, room.keys[0])
     while True:
         # Ask about the position in the row after `depth`.
         answer = known(table, age, key, check, coins, target)
@@ -159,8 +173,14 @@ def quiet_reaches(graph: Graph, room: Room, count: int, coins: int, target: int)
             if listed > 0:
                 depth += 1
                 new = frames[depth]
-                new.key, new.check, new.chains, new.coins, new.target = key, check, count, coins, target
-                new.moves, new.move, new.declined = listed, 0, 0
+                new.key = key
+                new.check = check
+                new.chains = count
+                new.coins = coins
+                new.target = target
+                new.moves = listed
+                new.move = 0
+                new.declined = 0
             else:
                 answer = YES if listed < 0 else NO
                 remember(table, age, key, check, coins, count, target, answer)
@@ -173,9 +193,12 @@ def quiet_reaches(graph: Graph, room: Room, count: int, coins: int, target: int)
             at = slot(room.chains[depth, moves[depth, frame.move].chain])
             room.history[depth & 1, at] += SURE * (2 * holds - 1) - room.history[depth & 1, at] >> FORGETTING
             if holds and not frame.declined and moves[depth, frame.move].price != CANNOT_DECLINE:
-                frame.declined, answer = 1, UNKNOWN
+                frame.declined = 1
+                answer = UNKNOWN
             elif not holds and frame.move + 1 < frame.moves:
-                frame.move, frame.declined, answer = frame.move + 1, 0, UNKNOWN
+                frame.move = frame.move + 1
+                frame.declined = 0
+                answer = UNKNOWN
             else:
                 answer = YES if holds else NO
                 remember(table, age, frame.key, frame.check, frame.coins, frame.chains, frame.target, answer)
@@ -183,7 +206,9 @@ def quiet_reaches(graph: Graph, room: Room, count: int, coins: int, target: int)
         frame = frames[depth]
         move = moves[depth, frame.move]
         count, _, _ = make_move(graph, room, depth, frame.chains, move.chain)
-        key, check, coins = move.key, move.check, frame.coins - move.given
+        key = move.key
+        check = move.check
+        coins = frame.coins - move.given
         target = frame.target + move.given - 2 * move.price if frame.declined else 1 - frame.target - move.given
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, Compiled, State
+from neuro_envs.backends.compiler import Array, Compiled, State
 from neuro_envs.core.game import new_state
 from neuro_envs.core.two_player import Solution, position_after, solution
 from neuro_envs.dots_and_boxes import search
@@ -15,7 +15,7 @@ from neuro_envs.dots_and_boxes.coins import GROUND, Graph, codes_for
 from neuro_envs.dots_and_boxes.memory import UNKNOWN, YES, new_table
 from neuro_envs.dots_and_boxes.opponents import board_for
 from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside, measures
-from neuro_envs.errors import OutOfReachError, whole
+from neuro_envs.errors import OutOfReachError, check_int
 
 EFFORT = 5_000_000  # positions searched
 MAX_SAFE_EDGES = 40  # an empty 4x4 board; no effort reaches further
@@ -37,7 +37,7 @@ def solve(moves: Any = (), rows: int = 4, cols: int = 5, effort: int = EFFORT) -
 
     Raises `OutOfReachError` after searching `effort` positions, or at once where that could never be enough.
     """
-    return solve_state(position(moves, rows, cols), whole("effort", effort, 1, 10**12))
+    return solve_state(position(moves, rows, cols), check_int("effort", effort, 1, 10**12))
 
 
 def solve_state(s: State, effort: int | None = None) -> Solution:
@@ -70,7 +70,10 @@ class Solver:
                 f"the position is too large to solve: it has {s.free} free edges, {s.safe} of them safe, and the "
                 f"solver takes {MAX_SAFE_EDGES} safe ones"
             )
-        self._state, self._effort, self._left, self._deadline = s, effort, effort, deadline
+        self._state = s
+        self._effort = effort
+        self._left = effort
+        self._deadline = deadline
         self._free = np.not_equal(s.edges, DRAWN)
         codes, lanes = codes_for(s.rows, s.cols)
         # Mirror images hardly ever meet once a few edges are drawn, and their keys take time.
@@ -79,7 +82,8 @@ class Solver:
 
     def value(self) -> int:
         coins = sum(sides < 4 for sides in self._state.sides[:-1])
-        low, high = -coins, coins
+        low = -coins
+        high = coins
         while low < high:  # most values lie near 0, and each answer makes the next one cheaper
             target = min(max(coins % 2, low + 2), high)
             low, high = (target, high) if self.reaches(target) else (low, target - 2)
@@ -89,7 +93,8 @@ class Solver:
         return self._reaches(self._free, value)
 
     def keeps(self, edge: int, value: int) -> bool:
-        completed, rest = sum(self._state.sides[box] == 3 for box in boxes_beside(self._state, edge)), self._free.copy()
+        completed = sum(self._state.sides[box] == 3 for box in boxes_beside(self._state, edge))
+        rest = self._free.copy()
         rest[edge] = False
         return self._reaches(rest, value - completed) if completed else not self._reaches(rest, 1 - value)
 
@@ -127,7 +132,8 @@ _FILL = Compiled(_fill)
 @lru_cache(maxsize=4)
 def value_table(rows: int, cols: int) -> np.ndarray:
     """The value of every set of free edges, as a bit mask. For boards of up to `TABLE_EDGES` edges."""
-    ends, masks = _ends(rows, cols), np.zeros(GROUND + 1, np.int64)
+    ends = _ends(rows, cols)
+    masks = np.zeros(GROUND + 1, np.int64)
     np.add.at(masks, ends, (ends != GROUND) << np.arange(len(ends))[:, None])
     values = np.zeros(1 << len(ends), np.int8)
     _FILL.call(masks[ends], values)

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, Compiled
+from neuro_envs.backends.compiler import Array, Compiled
 from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import Game, Rules, new_state
 from neuro_envs.core.rng import mix
-from neuro_envs.core.scene import Viewer
 from neuro_envs.core.vector import GameVectorEnv
-from neuro_envs.errors import one_of, whole
+from neuro_envs.errors import check_choice, check_int
 from neuro_envs.jump_runner import rules
 from neuro_envs.jump_runner.levels import LEVELS, checked_course, scroll
 from neuro_envs.jump_runner.observations import OBSERVATIONS
 from neuro_envs.jump_runner.world import AHEAD, FLAT, HERE, STATE
+from neuro_envs.rendering.viewer import Viewer
 
 MAX_FRAME_SKIP = 1000
 
@@ -28,15 +28,15 @@ def make_game(level: int = 1, observation: str = "features", frame_skip: int = 1
             actions=2,
             start=rules.start,
             step=rules.step,
-            observation=OBSERVATIONS[one_of("observation", observation, OBSERVATIONS)],
+            observation=OBSERVATIONS[check_choice("observation", observation, OBSERVATIONS)],
             info=rules.info,
             info_types=(("score", np.int64), ("progress", np.float64)),
             has_choice=rules.has_choice,
         ),
         template=new_state(
             STATE,
-            level=whole("level", level, min(LEVELS), max(LEVELS)),
-            frame_skip=whole("frame_skip", frame_skip, 1, MAX_FRAME_SKIP),
+            level=check_int("level", level, min(LEVELS), max(LEVELS)),
+            frame_skip=check_int("frame_skip", frame_skip, 1, MAX_FRAME_SKIP),
         ),
         viewer=partial(_viewer, observation),
         action_names=("run", "jump"),

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.backends.compiler import Array, State, rule
+from neuro_envs.core.reset_data import script_item, script_length
 from neuro_envs.core.rng import below
-from neuro_envs.core.scripts import script_item, script_length
 from neuro_envs.errors import UsageError
 from neuro_envs.jump_runner.world import AHEAD, FLAG, FLAT, IN_VIEW, LEAD_IN, MAX_HEIGHT
 
@@ -15,13 +15,16 @@ BLOCKS, DIPS, BOTH, TERRACES = LEVELS = (1, 2, 3, 4)
 LENGTHS = np.array([68, 108, 109, 258])
 MAX_LENGTH = 10_000
 
-BLOCK, DIP = 70, 10
+BLOCK = 70
+DIP = 10
 BOTH_OPENING = np.array([1, FLAT, FLAT, BLOCK])
 NEWEST = IN_VIEW - 1
 
 TERRACE_STEPS = np.array([-60, -30, -20, -10, 10, 20, 30])
 TERRACE_WIDTHS = np.array([1, 1, 1, 1, 2])  # mostly too narrow to land on and jump again at leisure
-LOWEST_TERRACE, WIDEST_TERRACE, HIGHEST_STEP = 10, 2, 30
+LOWEST_TERRACE = 10
+WIDEST_TERRACE = 2
+HIGHEST_STEP = 30
 
 
 @rule
@@ -66,7 +69,8 @@ def next_terrace_height(s: State, sections_left: int) -> int:
     """Level 4. A terrace's width is drawn with the step that ends it, so that the two always fit."""
     height = s.heights[NEWEST]
     if s.terrace_left == 0:
-        arrival, width_before = s.terrace_step, s.terrace_width
+        arrival = s.terrace_step
+        width_before = s.terrace_width
         height += arrival
         # The course ends high enough that no ball can run under the flag.
         lowest = LOWEST_TERRACE if sections_left > 3 * WIDEST_TERRACE else FLAT

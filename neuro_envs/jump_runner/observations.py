@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int32, rule
+from neuro_envs.backends.compiler import Array, State, int32, rule
 from neuro_envs.core.game import Observation
 from neuro_envs.jump_runner.world import (
     AHEAD,
@@ -42,7 +42,8 @@ def ratio(amount: int, unit: int) -> np.float32:
 
 @rule
 def features(s: State, out: Array) -> None:
-    on_ground, underside = can_jump(s), s.y + RADIUS
+    on_ground = can_jump(s)
+    underside = s.y + RADIUS
     out[PHASE] = ratio(s.x + RADIUS - s.left - SECTION_WIDTH // 2, SECTION_WIDTH // 2)
     out[ALTITUDE] = ratio(MIDDLE_Y - s.y, HEIGHT_UNIT)
     out[CLIMB] = ratio(s.v * (not on_ground), 2 * JUMP_SPEED)
@@ -82,14 +83,16 @@ def first_cell(position: int, cell: int, cells: int) -> int:
 @rule
 def paint(s: State, out: Array, cell: int, ground_ink: int, ball_ink: int, ball_plane: int) -> None:
     """Ink the cells whose middle lies in a shape. The flag and the ball get a cell even where none does."""
-    rows, columns = VIEW_HEIGHT // cell, VIEW_WIDTH // cell
+    rows = VIEW_HEIGHT // cell
+    columns = VIEW_WIDTH // cell
     for k in range((1 + ball_plane) * rows * columns):
         out[k] = 0
     left = view_left(s)
     for k in range(IN_VIEW):
         height = s.heights[k]
         right = left + width(height)
-        start, stop = first_cell(left, cell, columns), first_cell(right, cell, columns)
+        start = first_cell(left, cell, columns)
+        stop = first_cell(right, cell, columns)
         if height == FLAG and 0 <= left < VIEW_WIDTH:
             stop = min(max(stop, start + 1), columns)
         for row in range(first_cell(upper_edge(height), cell, rows), first_cell(lower_edge(height), cell, rows)):
@@ -100,7 +103,8 @@ def paint(s: State, out: Array, cell: int, ground_ink: int, ball_ink: int, ball_
     out[plane + s.y // cell * columns + BALL_SCREEN_X // cell] = ball_ink
     for row in range(first_cell(s.y - RADIUS, cell, rows), first_cell(s.y + RADIUS, cell, rows)):
         for column in range((BALL_SCREEN_X - RADIUS) // cell, (BALL_SCREEN_X + RADIUS) // cell + 1):
-            dx, dy = column * cell + cell // 2 - BALL_SCREEN_X, row * cell + cell // 2 - s.y
+            dx = column * cell + cell // 2 - BALL_SCREEN_X
+            dy = row * cell + cell // 2 - s.y
             if dx * dx + dy * dy <= RADIUS * RADIUS:
                 out[plane + row * columns + column] = ball_ink
 

@@ -7,17 +7,21 @@ from math import cos, sin
 import numpy as np
 from PIL import Image, ImageDraw
 
-from neuro_envs.core.compiler import State
-from neuro_envs.core.drawing import INK, Sketch, font
-from neuro_envs.core.scene import PALETTE, Scene, Viewer
+from neuro_envs.backends.compiler import State
 from neuro_envs.jump_runner import world
 from neuro_envs.jump_runner.observations import OBSERVATIONS
 from neuro_envs.jump_runner.rules import info
+from neuro_envs.rendering.drawing import INK, Sketch, font
+from neuro_envs.rendering.scene import PALETTE, Scene
+from neuro_envs.rendering.viewer import Viewer
 
 ZOOM = 2
 WIDTH, HEIGHT = (ZOOM * size // world.PIXEL for size in (world.VIEW_WIDTH, world.VIEW_HEIGHT))
-SKY_TOP, SKY_BOTTOM = (120, 190, 240), (232, 245, 250)
-GRASS, SOIL, CORAL = PALETTE["grass"], PALETTE["soil"], PALETTE["first"]
+SKY_TOP = (120, 190, 240)
+SKY_BOTTOM = (232, 245, 250)
+GRASS = PALETTE["grass"]
+SOIL = PALETTE["soil"]
+CORAL = PALETTE["first"]
 HILLS = ((8, "#bddbea", 150, 34), (4, "#a3cfc6", 196, 22))  # slowness, colour, mean y, amplitude
 BALL_POSES = 12
 
@@ -55,7 +59,8 @@ def _hills(colour: str, level: int, amplitude: int) -> Image.Image:
 
 @cache
 def _ball(pose: int) -> Image.Image:
-    radius, angle = on_screen(world.RADIUS), 2 * np.pi * pose / BALL_POSES
+    radius = on_screen(world.RADIUS)
+    angle = 2 * np.pi * pose / BALL_POSES
     sketch = Sketch(2 * radius, 2 * radius)
     sketch.disc((radius, radius), radius, "#b93423")
     sketch.disc((radius, radius), radius - 1.5, CORAL)
@@ -77,7 +82,8 @@ def _sections(s: State) -> Iterator[tuple[int, int, int]]:
 def _flag_squares(left: int, right: int) -> Iterator[tuple[tuple[int, int, int, int], bool]]:
     side = (right - left) // 2
     for row, column in np.ndindex(on_screen(world.FLAG_BOTTOM) // side, 2):
-        x, y = left + column * side, row * side
+        x = left + column * side
+        y = row * side
         yield (x, y, x + side, y + side), (row + column) % 2 == 1
 
 

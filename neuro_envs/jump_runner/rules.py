@@ -3,7 +3,7 @@
 Conditions that differ from ball to ball use `&` and `pick`: in a batch, a branch on them is mispredicted.
 """
 
-from neuro_envs.core.compiler import Array, State, pick, rule
+from neuro_envs.backends.compiler import Array, State, pick, rule
 from neuro_envs.jump_runner.levels import course_length, scroll
 from neuro_envs.jump_runner.world import (
     BALL_SCREEN_X,
@@ -25,9 +25,14 @@ from neuro_envs.jump_runner.world import (
     width,
 )
 
-RUN, JUMP = 0, 1
-SECTION_REWARD, PASS_REWARD = 1, 10
-SECTION_SCORE, OBSTACLE_SCORE, PASS_SCORE, PRESS_COST = 1, 4, 40, 1
+RUN = 0
+JUMP = 1
+SECTION_REWARD = 1
+PASS_REWARD = 10
+SECTION_SCORE = 1
+OBSTACLE_SCORE = 4
+PASS_SCORE = 40
+PRESS_COST = 1
 
 
 @rule
@@ -42,7 +47,9 @@ def start(s: State, table: Array, scripts: Array) -> None:
     s.right = s.left + SECTION_WIDTH
     s.score = SECTION_SCORE
     s.length = course_length(s, scripts)
-    s.terrace_width, s.terrace_left, s.terrace_step = LEAD_IN, 0, 0
+    s.terrace_width = LEAD_IN
+    s.terrace_left = 0
+    s.terrace_step = 0
     for k in range(IN_VIEW):
         s.heights[k] = FLAT
 
@@ -77,9 +84,11 @@ def collide(s: State, height: int, left: int) -> None:
     y = s.y - PIXEL
     if y + RADIUS < upper_edge(height):
         return
-    dx, dy = max(left - s.x, 0), max(max(upper_edge(height) - y, y - lower_edge(height)), 0)
+    dx = max(left - s.x, 0)
+    dy = max(max(upper_edge(height) - y, y - lower_edge(height)), 0)
     if dx * dx + dy * dy <= RADIUS * RADIUS:
-        s.over, s.success = True, height == FLAG
+        s.over = True
+        s.success = height == FLAG
         s.score += PASS_SCORE * s.success
         s.reward += PASS_REWARD * s.success
 
@@ -89,7 +98,8 @@ def enter_next_section(s: State, scripts: Array) -> None:
     height = s.heights[HERE + 1]
     s.score += SECTION_SCORE + OBSTACLE_SCORE * (height != s.heights[HERE])
     s.reward += SECTION_REWARD * (height != FLAG)
-    s.left, s.right = s.right, s.right + width(height)
+    s.left = s.right
+    s.right = s.right + width(height)
     scroll(s, scripts)
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from neuro_envs.core import scripts
-from neuro_envs.core.compiler import Array, Compiled, State, rule
+from neuro_envs.backends.compiler import Array, Compiled, State, rule
+from neuro_envs.core import reset_data as scripts
 from neuro_envs.jump_runner import rules
 from neuro_envs.jump_runner.levels import checked_course
 from neuro_envs.jump_runner.world import SECTION_WIDTH, SPEED, STATE, VIEW_HEIGHT
@@ -17,7 +17,8 @@ REMEMBERED = 64  # dead ends for each frame; no course has been seen to need a t
 def _search(states: Array, script: Array, actions: Array, dead_ends: Array, dead_end_counts: Array) -> int:
     """Depth first, running before jumping. Returns the number of frames, or 0 if there is no way."""
     rules.start(states[0], script, script)
-    t, actions[0] = 0, -1
+    t = 0
+    actions[0] = -1
     while t >= 0:
         s = states[t]
         if actions[t] == (rules.JUMP if rules.has_choice(s) else rules.RUN):
@@ -56,6 +57,7 @@ def solve(heights: Any) -> list[int] | None:
     course = checked_course(heights)
     frames = (len(course) + 2) * FRAMES_PER_SECTION
     actions = np.empty(frames, np.int8)
-    dead_ends, counts = np.empty((frames, REMEMBERED), np.int64), np.zeros(frames, np.int32)
+    dead_ends = np.empty((frames, REMEMBERED), np.int64)
+    counts = np.zeros(frames, np.int32)
     length = _SEARCH.call(np.zeros(frames, STATE), scripts.pack(course), actions, dead_ends, counts)
     return actions[:length].tolist() if length else None

@@ -2,26 +2,31 @@
 
 import numpy as np
 
-from neuro_envs.core.compiler import State, rule
+from neuro_envs.backends.compiler import State, rule
 from neuro_envs.core.game import state_type
 
 PIXEL = 100
-VIEW_WIDTH, VIEW_HEIGHT = 300 * PIXEL, 150 * PIXEL
+VIEW_WIDTH = 300 * PIXEL
+VIEW_HEIGHT = 150 * PIXEL
 BALL_SCREEN_X = 14750
 RADIUS = 5 * PIXEL
 SPEED = 4 * PIXEL  # a frame
 GRAVITY = 63
 JUMP_SPEED = -720
 
-SECTION_WIDTH, FLAG_WIDTH = 40 * PIXEL, 6 * PIXEL
+SECTION_WIDTH = 40 * PIXEL
+FLAG_WIDTH = 6 * PIXEL
 FLAG_BOTTOM = 120 * PIXEL  # the flag hangs from the top of the view, so a ball in a dip runs under it
 
 # Heights are whole pixels. No ground is as high as the flag, so a height also tells which section that is.
-FLAT, FLAG, MAX_HEIGHT = 40, 120, 100
+FLAT = 40
+FLAG = 120
+MAX_HEIGHT = 100
 LEAD_IN = 8  # flat sections at the start of every course
 
 # A state holds only the sections that can be in view. The next is drawn when the ball enters a new one.
-HERE, AHEAD = 4, 4
+HERE = 4
+AHEAD = 4
 IN_VIEW = HERE + 1 + AHEAD
 
 STATE = state_type(

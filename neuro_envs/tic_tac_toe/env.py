@@ -4,9 +4,9 @@ from typing import Any
 
 from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import Game
-from neuro_envs.core.scene import Viewer
 from neuro_envs.core.two_player import two_player_game
 from neuro_envs.core.vector import GameVectorEnv
+from neuro_envs.rendering.viewer import Viewer
 from neuro_envs.tic_tac_toe.examples import read_examples
 from neuro_envs.tic_tac_toe.observations import OBSERVATIONS
 from neuro_envs.tic_tac_toe.opponents import BOARD, NAMES

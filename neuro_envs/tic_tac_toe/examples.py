@@ -14,7 +14,8 @@ EMPTY, CROSS, NOUGHT = range(3)
 def read_examples(path: Path) -> Examples:
     """A row is the cell to play, then three numbers for each cell, of which one is 1: empty, X, O."""
     table = read_table(path, 1 + 3 * CELLS)
-    moves, marks = table.values[:, 0], table.values[:, 1:].reshape(-1, CELLS, 3)
+    moves = table.values[:, 0]
+    marks = table.values[:, 1:].reshape(-1, CELLS, 3)
     table.require(np.isin(moves, range(CELLS)), f"the cell to play must be from 0 to {CELLS - 1}")
     one_hot = (np.sort(marks) == (0, 0, 1)).all((1, 2))
     table.require(one_hot, "each cell must be 1,0,0 (empty), 0,1,0 (X) or 0,0,1 (O)")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int32, int64, pick, rule
+from neuro_envs.backends.compiler import Array, State, int32, int64, pick, rule
 from neuro_envs.core.game import Observation
 from neuro_envs.core.two_player import FIRST
 from neuro_envs.tic_tac_toe.rules import CELLS, EVERY_CELL, LINES, RIGHT, empty, has_line, holds, mine, only, theirs
@@ -45,9 +45,12 @@ def from_grid(s: State, seen: Array) -> None:
     for cell in range(CELLS):
         is_mine = int64(seen[CELLS + cell] > 0)
         is_theirs = int64(seen[2 * CELLS + cell] > 0) * (1 - is_mine)
-        own, others, ahead = own | only(cell) * is_mine, others | only(cell) * is_theirs, ahead + is_theirs - is_mine
+        own = own | only(cell) * is_mine
+        others = others | only(cell) * is_theirs
+        ahead = ahead + is_theirs - is_mine
     s.turn = ahead & 1
-    s.crosses, s.noughts = pick(s.turn == FIRST, own, others), pick(s.turn == FIRST, others, own)
+    s.crosses = pick(s.turn == FIRST, own, others)
+    s.noughts = pick(s.turn == FIRST, others, own)
     s.over = has_line(own) | has_line(others) | (empty(s) == 0)
 
 
@@ -60,7 +63,8 @@ def count(cells: int) -> int:
 @rule
 def tally(own: int, others: int, line: int) -> int:
     """1 in the counter for this line's kind. The counters lie side by side in one number."""
-    marks, opposing = count(own & line), count(others & line)
+    marks = count(own & line)
+    opposing = count(others & line)
     kind = FULL if marks + opposing == 3 else min(marks + 3 * opposing, TWO_THEIRS)
     return 1 << COUNTER_BITS * kind
 
@@ -72,7 +76,9 @@ def counter(tallies: int, kind: int) -> np.float32:
 
 @rule
 def actions(s: State, out: Array) -> None:
-    own, others, legal = mine(s), theirs(s), 0 if s.over else empty(s)
+    own = mine(s)
+    others = theirs(s)
+    legal = 0 if s.over else empty(s)
     on_board = 0
     for k in range(len(LINES)):
         on_board += tally(own, others, LINES[k])
@@ -80,7 +86,8 @@ def actions(s: State, out: Array) -> None:
         out[k] = 0
     for cell in range(CELLS):
         if holds(legal, cell):
-            through_cell, row = 0, cell * FEATURES
+            through_cell = 0
+            row = cell * FEATURES
             for k in range(len(LINES)):
                 through_cell += tally(own, others, LINES[k]) * holds(LINES[k], cell)
             out[row + LEGAL] = 1
@@ -90,7 +97,7 @@ def actions(s: State, out: Array) -> None:
 
 
 OBSERVATIONS = {
-    "flat": Observation(flat, (3 * CELLS,), 0, 1, legal=lambda seen: seen[:, ::3]),
+    "flat": Observation(flat, (3 * CELLS,), 0, 1, legal=lambda seen: seen[:, ::3], marks=3),
     "grid": Observation(
         grid, (3, 3, 3), 0, 1, legal=lambda seen: seen[:, 0].reshape(-1, CELLS), layout="cells", restore=from_grid
     ),

@@ -1,6 +1,6 @@
 """The built-in opponents. Each picks at random among the cells that it likes best."""
 
-from neuro_envs.core.compiler import Array, State, rule
+from neuro_envs.backends.compiler import Array, State, rule
 from neuro_envs.core.rng import below
 from neuro_envs.core.two_player import EASY, MEDIUM, PERFECT, Board
 from neuro_envs.tic_tac_toe import rules
@@ -13,7 +13,8 @@ POSITIONS = 3**CELLS
 @rule
 def position_number(own: int, others: int) -> int:
     """The index into the table of values: a ternary digit for each cell."""
-    number, weight = 0, 1
+    number = 0
+    weight = 1
     for cell in range(CELLS):
         number += (holds(own, cell) + 2 * holds(others, cell)) * weight
         weight *= 3
@@ -23,8 +24,10 @@ def position_number(own: int, others: int) -> int:
 @rule
 def best_cells(own: int, others: int, free: int, values: Array) -> int:
     """The cells that keep the position's value."""
-    value, reversed_roles = values[position_number(own, others)], position_number(others, own)
-    best, weight = 0, 1
+    value = values[position_number(own, others)]
+    reversed_roles = position_number(others, own)
+    best = 0
+    weight = 1
     for cell in range(CELLS):
         is_free = holds(free, cell)
         best |= only(cell) * is_free * (values[reversed_roles + 2 * weight * is_free] == -value)
@@ -46,7 +49,9 @@ def random_cell(s: State, cells: int) -> int:
     count = 0
     for cell in range(CELLS):
         count += holds(cells, cell)
-    skipped, seen, chosen = below(s, count), 0, 0
+    skipped = below(s, count)
+    seen = 0
+    chosen = 0
     for cell in range(CELLS):
         seen += holds(cells, cell)
         chosen += seen <= skipped

@@ -1,10 +1,12 @@
 """Pictures and text of the board."""
 
-from neuro_envs.core.compiler import State
-from neuro_envs.core.scene import Scene, Viewer, status
+from neuro_envs.backends.compiler import State
+from neuro_envs.rendering.scene import Scene
+from neuro_envs.rendering.viewer import Viewer, status
 from neuro_envs.tic_tac_toe.rules import CELLS, LINES, holds
 
-CELL, MARGIN = 100, 20
+CELL = 100
+MARGIN = 20
 SIZE = 3 * CELL + 2 * MARGIN
 NAMES = ("X", "O")
 

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, State, int32, pick, rule
+from neuro_envs.backends.compiler import Array, State, int32, pick, rule
 from neuro_envs.core.game import state_type
 from neuro_envs.core.two_player import FIELDS, FIRST
 
 CELLS = 9
 EVERY_CELL = 0o111_111_111
 RIGHT, DOWN = 3, 9  # how far a shift moves a set
-LEFT_COLUMN, FALLING, RISING = 0o001_001_001, 0o100_010_001, 0o001_010_100
+LEFT_COLUMN = 0o001_001_001
+FALLING = 0o100_010_001
+RISING = 0o001_010_100
 LINES = np.array(
     [0o111 << DOWN * k for k in range(3)] + [LEFT_COLUMN << RIGHT * k for k in range(3)] + [FALLING, RISING]
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neuro_envs.core.compiler import State
+from neuro_envs.backends.compiler import State
 from neuro_envs.core.game import new_state
 from neuro_envs.core.two_player import Solution, position_after
 from neuro_envs.tic_tac_toe.opponents import BOARD, POSITIONS, best_cells, position_number
@@ -31,7 +31,9 @@ def values() -> np.ndarray:
 
 def solve_state(s: State, effort: int | None = None) -> Solution:
     """Every position is in reach, whatever the `effort`."""
-    own, others, table = int(mine(s)), int(theirs(s)), values()
+    own = int(mine(s))
+    others = int(theirs(s))
+    table = values()
     best = 0 if s.over else int(best_cells(own, others, empty(s), table))
     return Solution(int(table[position_number(own, others)]), [cell for cell in range(CELLS) if holds(best, cell)])
 
@@ -43,7 +45,8 @@ class Solver:
         return True
 
     def consider(self, s: State, effort: int, deadline: float = inf) -> None:
-        self._own, self._others = int(mine(s)), int(theirs(s))
+        self._own = int(mine(s))
+        self._others = int(theirs(s))
 
     def value(self) -> int:
         return int(values()[position_number(self._own, self._others)])

@@ -10,11 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
-from neuro_agents.files import replacing, write_json
-from neuro_envs.core.team import THREADS
+from neuro_agents.common.files import replacing, write_json
+from neuro_envs.backends.thread_pool import THREADS
 
 DOCS = Path(__file__).parents[2] / "docs"
-FIGURES, PAGE = DOCS / "speed.json", DOCS / "speed.md"
+FIGURES = DOCS / "speed.json"
+PAGE = DOCS / "speed.md"
 GROUPS = {
     "runner": ("runner:environments", "Runner environments"),
     "rollout": ("runner:rollouts", "Fused rollout"),

@@ -12,7 +12,8 @@ from neuro_envs.adapters.sb3 import make_vec_env
 from scripts.benchmarks.boards import random_legal
 from scripts.benchmarks.measure import Row, Work, race
 
-COUNT, STEPS = 256, 100
+COUNT = 256
+STEPS = 100
 GAMES = {"runner": "jump-runner-3", "tic-tac-toe": "tic-tac-toe", "dots-and-boxes": "dots-and-boxes"}
 
 

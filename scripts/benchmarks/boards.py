@@ -11,11 +11,13 @@ import numpy as np
 
 import neuro_envs
 from neuro_envs import OutOfReachError
-from neuro_envs.core.backend import backend_for, to_numpy
+from neuro_envs.backends.base import to_numpy
+from neuro_envs.devices import backend_for
 from neuro_envs.dots_and_boxes.solver import EFFORT, MAX_TABLE_BITS, Solver, position
 from scripts.benchmarks.measure import Row, Work, bytes_of, duration, finish, race
 
-TIC_TAC_TOE, BOXES = neuro_envs.resolve("tic-tac-toe"), neuro_envs.resolve("dots-and-boxes")
+TIC_TAC_TOE = neuro_envs.resolve("tic-tac-toe")
+BOXES = neuro_envs.resolve("dots-and-boxes")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with torch
 RNG = np.random.default_rng(0)
 
@@ -31,11 +33,14 @@ def steps_for(count: int) -> int:
 def ours_many(env_id: str, count: int, device: str, **options: Any) -> Work:
     """Replays a recording from a saved start. It counts the moves of both players."""
     envs: Any = gym.make_vec(env_id, count, device=device, **options)
-    masks, actions, moves = to_numpy(envs.reset(seed=0)[1]["action_mask"]), [], 0
+    masks = to_numpy(envs.reset(seed=0)[1]["action_mask"])
+    actions = []
+    moves = 0
     start = envs.batch.states + 0
     for _ in range(steps_for(count)):
         actions.append(backend_for(device).array(random_legal(masks)))
-        free, masks = masks.sum(1), to_numpy(envs.step(actions[-1])[4]["action_mask"])
+        free = masks.sum(1)
+        masks = to_numpy(envs.step(actions[-1])[4]["action_mask"])
         if options["opponent"] is None:
             moves += int(np.count_nonzero(free))
         else:  # dots-and-boxes ends with every edge drawn
@@ -58,7 +63,8 @@ def pgx_many(count: int, device: str) -> Work:
 
     env = pgx.make("tic_tac_toe")
     with jax.default_device(jax.devices("cpu" if device == "cpu" else "gpu")[0]):
-        step, keys = (jax.jit(jax.vmap(auto_reset(env.step, env.init))), jax.random.split(jax.random.PRNGKey(0), count))
+        step = jax.jit(jax.vmap(auto_reset(env.step, env.init)))
+        keys = jax.random.split(jax.random.PRNGKey(0), count)
         start = state = jax.jit(jax.vmap(env.init))(keys)
         actions = []
         for _ in range(steps_for(count)):
@@ -78,7 +84,8 @@ def pgx_many(count: int, device: str) -> Work:
 def open_spiel_one(name: str) -> Work:
     import pyspiel
 
-    game, games = pyspiel.load_game(name), []
+    game = pyspiel.load_game(name)
+    games = []
     for _ in range(50):
         state = game.new_initial_state()
         while not state.is_terminal():
@@ -98,9 +105,11 @@ def open_spiel_one(name: str) -> Work:
 
 
 def recorded_games() -> list[list[int]]:
-    env, games = gym.make(TIC_TAC_TOE, opponent=None), []
+    env = gym.make(TIC_TAC_TOE, opponent=None)
+    games = []
     for _ in range(100):
-        mask, moves = env.reset()[1]["action_mask"], []
+        mask = env.reset()[1]["action_mask"]
+        moves = []
         while mask.any():
             moves.append(int(random_legal(mask)))
             mask = env.step(moves[-1])[4]["action_mask"]
@@ -165,7 +174,8 @@ def solving(device: str) -> Iterator[Row]:
     neuro_envs.dots_and_boxes.solve([], 1, 1)  # compiles
     yield _solved(3, 3, EFFORT)
     yield _solved(3, 4, EFFORT, (10, 2))
-    solver, began = Solver(MAX_TABLE_BITS), perf_counter()
+    solver = Solver(MAX_TABLE_BITS)
+    began = perf_counter()
     solver.consider(position((), 4, 4), 10**12, began + 100)
     try:
         found = f"margin {solver.value()} in {duration(perf_counter() - began)}"
@@ -176,22 +186,23 @@ def solving(device: str) -> Iterator[Row]:
 
 
 def _fewest_moves() -> str:
-    order, reached = np.random.default_rng(0).permutation([0, 6, 9, 15, 16, 22, 29, 35]).tolist(), "none"
+    order = np.random.default_rng(0).permutation([0, 6, 9, 15, 16, 22, 29, 35]).tolist()
+    reached = "none"
     with suppress(OutOfReachError):
         for count in (8, 6, 4, 2):
-            solver, began = Solver(24), perf_counter()
+            solver = Solver(24)
+            began = perf_counter()
             solver.consider(position(order[:count], 4, 4), 10**12, began + 10)
             reached = f"{count} moves: margin {solver.value()} in {duration(perf_counter() - began)}"
     return reached
 
 
 def _solved(rows: int, cols: int, effort: int, limits: tuple[float, float] | None = None) -> Row:
-    began, found = perf_counter(), []
+    began = perf_counter()
+    found = []
     gigabytes = bytes_of(lambda: found.append(neuro_envs.dots_and_boxes.solve([], rows, cols, effort))) / 1e9
-    seconds, what = (
-        perf_counter() - began,
-        f"The empty {rows}x{cols} board: margin {found[0].value}, and all best moves",
-    )
+    seconds = perf_counter() - began
+    what = f"The empty {rows}x{cols} board: margin {found[0].value}, and all best moves"
     ours = f"{duration(seconds)}, {gigabytes:.2g} GB"
     if not limits:
         return Row(what, ours)

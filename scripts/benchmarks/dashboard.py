@@ -39,7 +39,8 @@ def frame_rate(address: str) -> Row:
             page.keyboard.press("Space")
             gaps += np.diff(page.evaluate(FRAMES)).tolist()
             page.click("#new-game")
-    rate, late = 1000 / np.mean(gaps), np.mean(np.array(gaps) > 25)
+    rate = 1000 / np.mean(gaps)
+    late = np.mean(np.array(gaps) > 25)
     ours = f"{rate:.1f} frames/s; {late:.1%} later than 25 ms"
     return Row("Playing the runner in headless Chromium", ours, target="60", met=bool(rate > 59.5 and late < 0.01))
 

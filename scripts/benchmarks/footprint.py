@@ -26,7 +26,8 @@ def printed(code: str) -> float:
 
 def command_seconds(line: str, **variables: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        began, command = perf_counter(), [sys.executable, "-m", "neuro_agents", *line.split()]
+        began = perf_counter()
+        command = [sys.executable, "-m", "neuro_agents", *line.split()]
         subprocess.run(command, check=True, capture_output=True, cwd=folder, env=os.environ | variables)
         return perf_counter() - began
 

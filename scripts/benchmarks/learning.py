@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import neuro_agents as na
-from neuro_agents.board_scores import losable_games
+from neuro_agents.evaluation.board_scores import losable_games
 from neuro_envs import make_game
 from neuro_envs.core.batch import Batch
 from neuro_envs.dots_and_boxes.observations import DECLINES
@@ -17,7 +17,8 @@ from scripts.benchmarks.measure import Row, duration
 
 def solving(env: str, seeds: int, rate: float, seconds: float, device: str, label: str = "", **more: Any) -> Row:
     runs = [na.train(env, seed=seed, device=device, **more) for seed in range(seeds)]
-    times, worst = [run.seconds for run in runs], min(run.test.success_rate or 0 for run in runs)
+    times = [run.seconds for run in runs]
+    worst = min(run.test.success_rate or 0 for run in runs)
     ours = f"median {statistics.median(times):.2f} s, slowest {max(times):.2f} s; worst test {worst:.2%}"
     met = worst >= rate and max(times) <= seconds * 1.01  # a run at its limit finishes its generation
     return Row(f"`{env}`{label}, {seeds} seed(s)", ours, target=f"{100 * rate:g}% in {seconds:g} s", met=met)
@@ -58,7 +59,8 @@ def wins(agent: na.Agent, opponent: str, games: int = 10_000) -> float:
 def unbeatable(algo: str, seeds: int, seconds: float, rate: float, device: str) -> Row:
     runs = [na.train("tic-tac-toe", algo, seed=seed, device=device) for seed in range(seeds)]
     safe = sum(not any(losable_games(run.agent, seat) for seat in ("first", "second")) for run in runs)
-    slowest, worst = max(run.seconds for run in runs), min(wins(run.agent, "random", 100_000) for run in runs)
+    slowest = max(run.seconds for run in runs)
+    worst = min(wins(run.agent, "random", 100_000) for run in runs)
     ours = f"{safe} unbeatable; slowest {slowest:.1f} s; worst wins {worst:.2%} against `random`"
     target = f"all in {seconds:g} s" + (f"; {rate:.0%}" if rate else "")
     met = safe == seeds and slowest <= seconds and worst >= rate
@@ -82,10 +84,14 @@ def boxes(device: str) -> Iterator[Row]:
 def double_deals(agent: na.Agent, games: int = 2000) -> tuple[int, int]:
     """In the agent's own games: how often `hard` would decline boxes, and how often the agent does so there."""
     batch = Batch(make_game(agent.env_id, **agent.env_kwargs), games)
-    report, chances, taken = batch.reset(0), 0, 0
-    while report.masks.any():
-        advised, actions = batch.advice("hard"), agent.act(report.observations)
+    report = batch.reset(0)
+    chances = 0
+    taken = 0
+    while not report.ended.all():
+        advised = batch.opponent_moves("hard")
+        actions = agent.act(report.observations)
         declines = report.observations[np.arange(games), advised, DECLINES] > 0
-        chances, taken = chances + declines.sum(), taken + (declines & (actions == advised)).sum()
+        chances = chances + declines.sum()
+        taken = taken + (declines & (actions == advised)).sum()
         report = batch.step(actions)
     return chances, taken

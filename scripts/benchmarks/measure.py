@@ -34,7 +34,8 @@ def rates(*works: Work) -> list[float]:
         work()
     for _ in range(ROUNDS):
         for work, kept in zip(works, samples, strict=True):
-            began, done = perf_counter(), 0.0
+            began = perf_counter()
+            done = 0.0
             while perf_counter() - began < ROUND_SECONDS:
                 done += float(work())
             kept.append(done / (perf_counter() - began))

@@ -11,10 +11,12 @@ import gymnasium as gym
 import numpy as np
 
 import neuro_agents as na
-from neuro_agents.intervals import Share
-from neuro_agents.tournaments import mover, play_match
-from neuro_agents.trainers.lessons import from_file
-from neuro_envs.core.team import THREADS
+from neuro_agents.algorithms.supervised.samples import from_file
+from neuro_agents.evaluation.intervals import Share
+from neuro_agents.evaluation.tournaments import entrant_player, play_match
+from neuro_envs import make_game
+from neuro_envs.backends.thread_pool import THREADS
+from neuro_envs.core.batch import Batch, StepResult
 from scripts.benchmarks.measure import Row, duration, reference_data
 
 BOXES = "dots-and-boxes"
@@ -23,19 +25,21 @@ DOUBLE_DEAL = 10  # an example in AlphaDots' file
 
 def match(model: str, opponent: str, rows: int, cols: int, games: int, seed: int) -> tuple[np.ndarray, list[float]]:
     """The model's leads, and the seconds of each of its moves if it thinks."""
-    size, times = {"rows": rows, "cols": cols}, []
-    player = mover(BOXES, model, size)
+    size = {"rows": rows, "cols": cols}
+    times = []
+    batch = Batch(make_game(BOXES, opponent=None, **size), games)
+    player = entrant_player(batch, model, BOXES, size)
 
-    def timed(states: np.ndarray) -> np.ndarray:
-        moves = []
-        for state in states:
+    def timed(step: StepResult, running: np.ndarray) -> np.ndarray:
+        moves = np.zeros(games, np.int64)
+        for row in running:
             began = perf_counter()
-            moves.append(player(state[None])[0])
+            moves[row] = player(step, np.array([row]))[row]
             times.append(perf_counter() - began)
-        return np.array(moves)
+        return moves
 
-    acting = timed if model == BOXES else player
-    return play_match(BOXES, size, acting, mover(BOXES, opponent, size), games, 0, seed), times
+    play_match(batch, timed if model == BOXES else player, entrant_player(batch, opponent, BOXES, size), 0, seed)
+    return batch.lead * (1 - 2 * (np.arange(games) % 2)), times
 
 
 def wins(leads: np.ndarray, what: str, target: float) -> Row:
@@ -61,12 +65,14 @@ def imitation(device: str) -> Iterator[Row]:
 
 def strength(device: str) -> Iterator[Row]:
     """A move is thought on one core, so each core plays its share of the games."""
-    slowest, count = 0.0, 0
+    slowest = 0.0
+    count = 0
     with ProcessPoolExecutor(THREADS, multiprocessing.get_context("spawn")) as pool:
         for rows, cols, target in ((5, 5, 0.97), (4, 5, 0.97), (7, 7, 0.9)):
             shares = [pool.submit(match, BOXES, "hard", rows, cols, 2 * -(-200 // THREADS), k) for k in range(THREADS)]
             leads, times = map(np.concatenate, zip(*(share.result() for share in shares), strict=True))
-            slowest, count = max(slowest, times.max()), count + len(times)
+            slowest = max(slowest, times.max())
+            count = count + len(times)
             yield wins(leads, f"`{BOXES}` at 100 ms against `hard` on {rows}x{cols}", target)
     yield Row(f"The slowest of those {count:,} moves", duration(slowest), target="150 ms", met=bool(slowest <= 0.15))
     yield wins(match(f"{BOXES}@0", "hard", 5, 5, 4000, 0)[0], "Its network alone against `hard` on 5x5", 0.6)
@@ -74,7 +80,8 @@ def strength(device: str) -> Iterator[Row]:
     short = int((leads < np.resize([-3, 3], len(leads))).sum())
     yield Row("Against `perfect` on 3x3: games of 200 below the game's value", str(short), target="0", met=not short)
     if path := reference_data("boxes-values.jsonl"):
-        agent, known = na.load(BOXES), list(map(json.loads, path.read_text().splitlines()))
+        agent = na.load(BOXES)
+        known = list(map(json.loads, path.read_text().splitlines()))
         right = sum(_move(agent, position) in position["optimal"] for position in known)
         yield Row(
             "Optimal moves in the solved reference positions",

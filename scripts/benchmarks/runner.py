@@ -10,9 +10,9 @@ import torch
 
 import neuro_agents as na
 import neuro_envs
-from neuro_envs.core.backend import backend_for
 from neuro_envs.core.network import Network
 from neuro_envs.core.rollout import Rollout
+from neuro_envs.devices import backend_for
 from scripts.benchmarks.measure import Row, Work, finish, per_second, race, rates
 
 RUNNER = neuro_envs.resolve("jump-runner-3")
@@ -77,10 +77,8 @@ def environments(device: str) -> Iterator[Row]:
         single = stepping_one(gym.make(RUNNER)), "CartPole-v1", stepping_one(gym.make("CartPole-v1"))
         yield race("Runner, single environment", *single, 2)
     for count in (64, 4096, 2**20):
-        ours, what = (
-            stepping_many(gym.make_vec(RUNNER, count, device=device), device),
-            f"Runner, {count:,} environments",
-        )
+        ours = stepping_many(gym.make_vec(RUNNER, count, device=device), device)
+        what = f"Runner, {count:,} environments"
         if device == "cpu":
             peer = stepping_many(gym.make_vec("CartPole-v1", count))
             yield race(what, ours, "native CartPole", peer, 5 if count == 4096 else None)
@@ -90,13 +88,16 @@ def environments(device: str) -> Iterator[Row]:
 
 def rollouts(device: str) -> Iterator[Row]:
     count, target = (1024, 3) if device == "cpu" else (16_384, 10)
-    rng, small = np.random.default_rng(0), Network((8, 16, 2))
-    champion, wide = na.load("jump-runner-3"), Network((9, 64, 64, 2))
+    rng = np.random.default_rng(0)
+    small = Network((8, 16, 2))
+    champion = na.load("jump-runner-3")
+    wide = Network((9, 64, 64, 2))
     cases = [
         ("random 8-16-2", small, rng.normal(size=(count, small.size)), {"observation": "classic"}, target),
         ("trained 9-16-2", champion.policy.network, champion.weights[None].repeat(count, 0), {}, None),
         ("random 9-64-64-2", wide, rng.normal(size=(count, wide.size)), {}, None),
     ]
     for name, network, population, options, goal in cases:
-        ours, peer = (rolling_out(network, population, 32, device, **options), multiplying(network, count, 32, device))
+        ours = rolling_out(network, population, 32, device, **options)
+        peer = multiplying(network, count, 32, device)
         yield race(f"Fused rollout, {count:,} {name} networks x 32 courses", ours, "`torch.bmm`, no game", peer, goal)

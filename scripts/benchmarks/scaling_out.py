@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import neuro_agents as na
-from neuro_agents.cluster import connected
+from neuro_agents.runs.cluster import connected
 from scripts.benchmarks.measure import Row, duration, per_second, seconds_of
 from scripts.benchmarks.width import generation
 
@@ -31,7 +31,8 @@ def ray(device: str) -> Iterator[Row]:
             what = f"A GA generation of {population:,} on level 4, by {WORKERS} workers on the same cores"
             yield Row(what, duration(spread), f"no workers: {duration(alone)}", f"{1000 * (spread - alone):+.1f} ms")
     # A second machine halves the games, and each generation pays a fixed overhead and one for each network.
-    largest, trainer = POPULATIONS[-1], generation("ga", device=device, population=POPULATIONS[-1])
+    largest = POPULATIONS[-1]
+    trainer = generation("ga", device=device, population=POPULATIONS[-1])
     for _ in range(10):
         trainer.step()
     weights = trainer.problem.weights(trainer.population()[0])
@@ -48,7 +49,8 @@ def theirs(population: int, actors: int | None) -> float:
     problem = VecGymNE("CartPole-v1", network, num_actors=actors)
     search = PGPE(problem, popsize=population, stdev_init=0.2, center_learning_rate=0.05, stdev_learning_rate=0.1)
     search.step()
-    before, began = search.status["total_interaction_count"], perf_counter()
+    before = search.status["total_interaction_count"]
+    began = perf_counter()
     while perf_counter() < began + 2:
         search.step()
     rate = (search.status["total_interaction_count"] - before) / (perf_counter() - began)

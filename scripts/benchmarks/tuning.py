@@ -10,13 +10,14 @@ import torch
 from torch import nn
 
 import neuro_agents as na
+from neuro_agents.fine_tuning.objective import Objective
+from neuro_agents.fine_tuning.scoring import Data, Scorer
 from neuro_agents.policies.modules import ModulePolicy
-from neuro_agents.tuning.objective import Objective
-from neuro_agents.tuning.scoring import Data, Scorer
 from scripts.benchmarks.measure import Row, duration, finish, reference_data, seconds_of
 from scripts.examples import mnist
 
-SEEDS, PARTICLES = 5, 100
+SEEDS = 5
+PARTICLES = 100
 REACH = 0.01  # of EvoX's bounds around the trained weights, as in its tutorial
 
 
@@ -35,7 +36,8 @@ def evox_gain(network: nn.Module, train: Any, validation: Any, test: Any, device
     """Its swarm on our scorer, which gives the same losses sooner. Its result is chosen as ours is."""
     from evox.core import Problem
 
-    policy, leaders = ModulePolicy(network), [nn.utils.parameters_to_vector(network.parameters()).detach().to(device)]
+    policy = ModulePolicy(network)
+    leaders = [nn.utils.parameters_to_vector(network.parameters()).detach().to(device)]
     train, validation, test = (Data(part, "data", device) for part in (train, validation, test))
     scorer = Scorer(policy, Objective("cross-entropy"), train, device)
 
@@ -75,7 +77,9 @@ def _mnist() -> Any:
 
 
 def gains(device: str) -> Iterator[Row]:
-    (train, validation, test), ours, theirs = _mnist(), [], []
+    (train, validation, test) = _mnist()
+    ours = []
+    theirs = []
     part = tuple(tensor[: mnist.IMAGES] for tensor in train)
     for seed in range(SEEDS):
         network = mnist.trained_by_adam(train, seed)
@@ -85,7 +89,8 @@ def gains(device: str) -> Iterator[Row]:
         yield Row(
             f"Seed {seed}, from {run.before['test'].accuracy:.2%}", f"{ours[-1]:+.2f}", f"EvoX: {theirs[-1]:+.2f}"
         )
-    mine, peer = statistics.median(ours), statistics.median(theirs)
+    mine = statistics.median(ours)
+    peer = statistics.median(theirs)
     what = f"Median points of test accuracy, in {mnist.GENERATIONS} generations on {mnist.IMAGES:,} images"
     ratio = f"{mine / peer:.1f}x" if peer > 0 else ""
     yield Row(what, f"{mine:+.2f}", f"EvoX: {peer:+.2f}", ratio, "+1, and 2x", mine >= max(1, 2 * peer))
@@ -94,7 +99,8 @@ def gains(device: str) -> Iterator[Row]:
 def speed(device: str) -> Iterator[Row]:
     train = _mnist()[0]
     images, batches, target = (500, (4, 10, 25, 100, 500), 2) if device == "cpu" else (50_000, (500, 2000, 10_000), 4)
-    network, data = mnist.trained_by_adam(train, 0), tuple(tensor[:images].to(device) for tensor in train)
+    network = mnist.trained_by_adam(train, 0)
+    data = tuple(tensor[:images].to(device) for tensor in train)
     theirs, batch = min((evox_seconds(network, data, batch, device), batch) for batch in batches)
     history = na.fine_tune(network, data, [part[:2] for part in data], generations=6, device=device).history
     ours = (history[-1].seconds - history[0].seconds) / 5

@@ -12,12 +12,12 @@ import torch
 
 import neuro_agents as na
 import neuro_envs
-from neuro_agents.episodes import Playground
+from neuro_agents.algorithms import ALGORITHMS, trainer_class
+from neuro_agents.evaluation.evaluator import Evaluator
 from neuro_agents.policies import default_policy
 from neuro_agents.policies.modules import ModulePolicy
+from neuro_agents.runs.planning import plan_job
 from neuro_agents.task import Task
-from neuro_agents.trainers import ALGORITHMS
-from neuro_agents.training.job import Job, trainer_class
 from neuro_envs.adapters import pettingzoo, sb3
 from neuro_envs.tables import read_table
 from scripts.benchmarks.footprint import command_seconds
@@ -47,7 +47,8 @@ def growth(what: str, make: Callable[[int], Call], size: int) -> Row:
     """At ten times the size."""
     times = [seconds_of(make(n), 0.3) for n in (size, 10 * size)]
     memory = [bytes_of(lambda n=n: make(n)()) for n in (size, 10 * size)]  # type: ignore[misc]
-    slower, larger = times[1] / times[0], max(memory[1], NOISE) / max(memory[0], NOISE)
+    slower = times[1] / times[0]
+    larger = max(memory[1], NOISE) / max(memory[0], NOISE)
     ours = f"{duration(times[0])} to {duration(times[1])}; {memory[0] / 1e6:.0f} to {memory[1] / 1e6:.0f} MB"
     result = f"{slower:.1f}x time, {larger:.1f}x memory"
     return Row(f"{what}, {size:,} to {10 * size:,}", ours, "", result, f"{LIMIT}x", max(slower, larger) <= LIMIT)
@@ -55,7 +56,8 @@ def growth(what: str, make: Callable[[int], Call], size: int) -> Row:
 
 def stepping(make: Callable[..., Any], name: str, count: int, **options: Any) -> Call:
     forgiving = {} if "runner" in name else {"illegal_move": "random"}
-    envs, zeros = make(neuro_envs.resolve(name), count, **forgiving, **options), np.zeros(count, int)
+    envs = make(neuro_envs.resolve(name), count, **forgiving, **options)
+    zeros = np.zeros(count, int)
     envs.reset()
     return lambda: envs.step(zeros)
 
@@ -83,8 +85,8 @@ def playing(hidden: tuple[int, ...], count: int = 60, general: bool = False, dev
     task = Task("jump-runner-2")
     policy = default_policy(task, hidden, "tanh")
     networks = np.random.default_rng(0).standard_normal((count, policy.size), np.float32) * policy.spread()
-    playground = Playground(task, ModulePolicy(policy.module(networks[0])) if general else policy, device)
-    return lambda: int(playground.play(networks, 20, 0).steps.sum())
+    evaluator = Evaluator(task, ModulePolicy(policy.module(networks[0])) if general else policy, device)
+    return lambda: int(evaluator.play(networks, 20, 0).steps.sum())
 
 
 def evaluating(model: str, episodes: int) -> Call:
@@ -104,12 +106,13 @@ def rendering(name: str, **options: Any) -> Call:
 
 
 def generation(algo: str, env: str = "jump-runner-4", device: str = "cpu", **settings: Any) -> Any:
-    return trainer_class(algo)(Job.plan(env, algo, device=device, settings=settings))
+    return trainer_class(algo)(plan_job(env, algo, device=device, settings=settings))
 
 
 def operators_share(algo: str, population: int, device: str) -> str:
     trainer = generation(algo, device=device, population=population)
-    whole, weights = seconds_of(trainer.step), trainer.problem.weights(trainer.population()[0])
+    whole = seconds_of(trainer.step)
+    weights = trainer.problem.weights(trainer.population()[0])
     games = seconds_of(lambda: trainer.problem.score(weights)) * (2 if algo == "pso" else 1)
     return f"{population:,}: {duration(whole)} ({max(0, 1 - games / whole):.0%})"
 

@@ -7,7 +7,7 @@ from torch import nn
 
 import neuro_agents as na
 from neuro_agents.cli import run_script
-from neuro_agents.training.plot import save_figure
+from neuro_agents.runs.plot import save_figure
 from scripts.examples.lesson import Out, descend, figure_with_losses
 
 
@@ -18,7 +18,9 @@ def examples(count: int) -> tuple[torch.Tensor, torch.Tensor]:
 
 def main(seed: int = 0, out: Out = Path("runs/addition.png")) -> None:
     torch.manual_seed(seed)
-    (pairs, sums), validation, test = examples(1000), examples(500), examples(500)
+    (pairs, sums) = examples(1000)
+    validation = examples(500)
+    test = examples(500)
     network = nn.Sequential(nn.Linear(2, 10), nn.Tanh(), nn.Linear(10, 1))
     adam = torch.optim.Adam(network.parameters(), 0.02)
     losses = list(descend(adam, lambda: nn.functional.mse_loss(network(pairs), sums), 500))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuro_envs import kit
-from neuro_envs.errors import whole
+from neuro_envs.errors import check_int
 from neuro_envs.kit import Array, State, below, rule
 
 WIDTH = HEIGHT = 12
@@ -19,7 +19,8 @@ def drop(s: State) -> None:
 
 @rule
 def start(s: State, table: Array, scripts: Array) -> None:
-    s.paddle, s.caught = WIDTH // 2, 0
+    s.paddle = WIDTH // 2
+    s.caught = 0
     drop(s)
 
 
@@ -31,10 +32,12 @@ def step(s: State, action: int, table: Array, scripts: Array) -> None:
         s.paddle = min(s.paddle + 1, WIDTH - 1)
     if not 0 <= s.x + s.drift < WIDTH:
         s.drift = -s.drift
-    s.x, s.y = s.x + s.drift, s.y + 1
+    s.x = s.x + s.drift
+    s.y = s.y + 1
     if s.y == HEIGHT:
         if abs(s.x - s.paddle) <= 1:
-            s.reward, s.caught = 1, s.caught + 1
+            s.reward = 1
+            s.caught = s.caught + 1
             s.success = s.caught == s.balls
         s.over = s.success or s.reward == 0
         if not s.over:
@@ -61,7 +64,7 @@ class CatchViewer(kit.Viewer):
 
 
 def make_game(balls: int = 10) -> kit.Game:
-    return kit.Game(RULES, kit.new_state(STATE, balls=whole("balls", balls, 1, 1000)), CatchViewer)
+    return kit.Game(RULES, kit.new_state(STATE, balls=check_int("balls", balls, 1, 1000)), CatchViewer)
 
 
 class CatchEnv(kit.GameEnv):

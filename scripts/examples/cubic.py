@@ -8,11 +8,12 @@ from torch import nn
 
 import neuro_agents as na
 from neuro_agents.cli import run_script
-from neuro_agents.files import replacing
+from neuro_agents.common.files import replacing
 from scripts.examples.lesson import Out, descend, figure_with_losses
 
 TRUE = torch.tensor([-0.8, -0.2, 0.9, 0.5])  # of x^3, x^2, x and 1
-STEPS, FRAMES = 500, 24
+STEPS = 500
+FRAMES = 24
 
 
 def main(seed: int = 0, out: Out = Path("runs/cubic.gif")) -> None:
@@ -20,14 +21,17 @@ def main(seed: int = 0, out: Out = Path("runs/cubic.gif")) -> None:
     x = torch.linspace(-1, 1, 200)
     powers = torch.vander(x, 4)
     y = powers @ TRUE + 0.04 * torch.randn(200)
-    low, span = y.min(), y.max() - y.min()
+    low = y.min()
+    span = y.max() - y.min()
     data = (powers[:, :3], (y[:, None] - low) / span)
 
     def coefficients(line: nn.Linear) -> torch.Tensor:
         """In the original scale."""
         return torch.cat([line.weight[0] * span, line.bias * span + low]).detach()
 
-    line, losses, fits = nn.Linear(3, 1), [], []
+    line = nn.Linear(3, 1)
+    losses = []
+    fits = []
     sgd = torch.optim.SGD(line.parameters(), 0.5)
     for loss in descend(sgd, lambda: nn.functional.mse_loss(line(data[0]), data[1]), STEPS):
         losses.append(loss)

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from neuro_agents.files import refuse_existing
-from neuro_agents.training.plot import new_figure
+from neuro_agents.common.files import refuse_existing
+from neuro_agents.runs.plot import new_figure
 
 Out = Annotated[Path, typer.Option(help="The picture to write.", callback=lambda path: refuse_existing(path) or path)]
 

@@ -14,7 +14,7 @@ from torch import nn
 
 import neuro_agents as na
 from neuro_agents.cli import run_script
-from neuro_agents.files import replacing
+from neuro_agents.common.files import replacing
 from neuro_envs import UsageError
 
 Pair = tuple[torch.Tensor, torch.Tensor]
@@ -25,7 +25,8 @@ FILES = {  # and how the SHA-256 of each one's content begins
     "t10k-images-idx3-ubyte.gz": "0fa7898d509279e482958e8ce81c8e77",
     "t10k-labels-idx1-ubyte.gz": "ff7bcfd416de33731a308c3f266cc351",
 }
-IMAGES, GENERATIONS = 10_000, 30
+IMAGES = 10_000
+GENERATIONS = 30
 VALIDATION = 10_000  # the last training images, which neither Adam nor the swarm learns from
 
 

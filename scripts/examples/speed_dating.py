@@ -13,7 +13,7 @@ from torch import nn
 
 import neuro_agents as na
 from neuro_agents.cli import run_script
-from neuro_agents.training.plot import save_figure
+from neuro_agents.runs.plot import save_figure
 from neuro_envs import UsageError
 from neuro_envs.tables import read_table
 from scripts.examples.lesson import Out, descend, figure_with_losses
@@ -35,7 +35,8 @@ def learn(rows: torch.Tensor, seed: int) -> tuple[list[float], Any, torch.Tensor
     """Returns the losses, the swarm's run, and the test's confusion matrix, with a row for each true decision."""
     torch.manual_seed(seed)
     train, test = rows[torch.randperm(len(rows))].tensor_split([round(0.65 * len(rows))])
-    mean, deviation = train[:, 1:].mean(0), train[:, 1:].std(0).clamp(min=1e-6)
+    mean = train[:, 1:].mean(0)
+    deviation = train[:, 1:].std(0).clamp(min=1e-6)
     (x, y), (test_x, test_y) = (((part[:, 1:] - mean) / deviation, part[:, 0].long()) for part in (train, test))
     network = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2))
     adam = torch.optim.Adam(network.parameters(), 0.05)

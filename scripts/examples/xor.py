@@ -7,7 +7,7 @@ from torch import nn
 
 import neuro_agents as na
 from neuro_agents.cli import run_script
-from neuro_agents.training.plot import save_figure
+from neuro_agents.runs.plot import save_figure
 from scripts.examples.lesson import Out, descend, figure_with_losses
 
 INPUTS = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]])

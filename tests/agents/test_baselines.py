@@ -7,9 +7,9 @@ import pytest
 from sb3_contrib import MaskablePPO
 
 import neuro_agents as na
-from neuro_agents.comparison.results import Median
-from neuro_agents.training.job import Job
-from neuro_agents.training.loop import Training
+from neuro_agents.runs.comparison_table import Median
+from neuro_agents.runs.planning import plan_job
+from neuro_agents.runs.training import Training
 from neuro_envs import UsageError
 
 TINY = {"envs": 4, "generation_steps": 8, "batch_size": 16, "validation_episodes": 2}
@@ -39,7 +39,7 @@ def test_baselines_learn_tic_tac_toe_with_masks(algo):
     ],
 )
 def test_the_saved_agent_acts_as_the_trained_network_does(algo, env, options, tmp_path):
-    training = Training(Job.plan(env, algo, env_kwargs=options, settings=TINY | {"generations": 1}))
+    training = Training(plan_job(env, algo, env_kwargs=options, settings=TINY | {"generations": 1}))
     list(training)
     na.save(training.agent, tmp_path / "model.safetensors")
     model, agent = training.trainer.model, na.load(tmp_path)
@@ -58,7 +58,7 @@ def test_ppo_takes_continuous_actions_and_dqn_says_that_it_cannot():
     assert agent.act(np.zeros(3)) in agent.task.action_space
     with pytest.raises(UsageError, match="needs discrete actions"):
         na.train("Pendulum-v1", "dqn")
-    with pytest.raises(UsageError, match="for tic-tac-toe"):
+    with pytest.raises(UsageError, match="for small boards"):
         na.train("jump-runner-1", "q-learning")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import neuro_agents as na
-from neuro_agents.board_scores import losable_games
+from neuro_agents.evaluation.board_scores import losable_games
 from neuro_agents.policies import DensePolicy
 from neuro_agents.task import Task
 from neuro_envs import UsageError

@@ -11,10 +11,10 @@ import ray
 from ray.cluster_utils import Cluster
 
 import neuro_agents as na
-from neuro_agents.cluster import connected
-from neuro_agents.training.api import run_to_end
-from neuro_agents.training.job import Job
-from neuro_agents.training.loop import Training
+from neuro_agents.runs.api import run_to_end
+from neuro_agents.runs.cluster import connected
+from neuro_agents.runs.planning import plan_job
+from neuro_agents.runs.training import Training
 from neuro_envs import UsageError
 
 SETTINGS = {"generations": 6, "population": 31, "validation_episodes": 100}
@@ -45,7 +45,7 @@ def test_two_nodes_in_a_process_of_their_own():
 
 @pytest.mark.slow
 def test_two_workers_give_the_local_result_even_if_one_is_killed(two_nodes):
-    job = Job.plan("jump-runner-4", device="cpu", settings=SETTINGS)
+    job = plan_job("jump-runner-4", device="cpu", settings=SETTINGS)
     with connected(None, two_nodes.address, "cpu") as cluster:
         training = Training(replace(job, cluster=cluster))
 

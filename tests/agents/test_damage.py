@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import neuro_agents as na
 import neuro_envs
-from neuro_agents import tensor_file
-from neuro_agents.shipped import shipped_models
+from neuro_agents.models import tensor_file
+from neuro_agents.models.shipped import shipped_models
 from neuro_envs import UsageError
 from neuro_envs.dots_and_boxes import examples
 from neuro_envs.dots_and_boxes.solver import position

@@ -4,7 +4,6 @@ import io
 import json
 import shlex
 
-import foreign
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from PIL import Image, ImageSequence
 from scipy import stats
 from torch import nn
 
+import foreign
 import neuro_agents as na
 from neuro_agents.policies import default_policy
 from neuro_agents.task import Task
@@ -79,7 +79,7 @@ def test_compare_calls_a_range_a_range(seeds, shown, run):
 
 @given(st.integers(6, 60))
 def test_a_medians_interval_is_scipys(count):
-    from neuro_agents.intervals import median_interval
+    from neuro_agents.evaluation.intervals import median_interval
 
     values = np.random.default_rng(count).normal(size=count)
     assert median_interval(values) == tuple(stats.quantile_test(values).confidence_interval(0.95))
@@ -224,7 +224,7 @@ gym.register("Long-v0", Long, disable_env_checker=True)
 
 def test_a_long_episode_is_played_to_its_end_and_an_endless_one_is_named(monkeypatch):
     assert na.evaluate(random_agent("Long-v0"), 1).success_rate == 1
-    monkeypatch.setattr("neuro_agents.foreign.MAX_STEPS", 100)
+    monkeypatch.setattr("neuro_agents.common.foreign_envs.MAX_STEPS", 100)
     for use in (lambda: na.evaluate(random_agent("Long-v0")), lambda: na.train("Long-v0", "ppo")):
         with pytest.raises(UsageError, match=r"has not ended after 100 steps.*max_episode_steps"):
             use()
@@ -300,8 +300,8 @@ def test_with_a_gpu_auto_keeps_the_callers_functions_and_workers_on_the_cpu(monk
         return -np.abs(outputs.numpy()).mean()
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr("neuro_envs.core.backend._backend_for", backend_without_gpu())
-    monkeypatch.setattr("neuro_agents.cluster.connected", no_cluster)
+    monkeypatch.setattr("neuro_envs.devices._backend_for", backend_without_gpu())
+    monkeypatch.setattr("neuro_agents.runs.cluster.connected", no_cluster)
     data = (torch.rand(10, 4), torch.zeros(10))
     assert len(na.fine_tune(foreign.mlp(), data, fitness=fitness, generations=1, population=4).history) == 1
     options = {"env_kwargs": {"opponent": lowest_legal}, "population": 4, "validation_episodes": 16}
@@ -311,6 +311,6 @@ def test_with_a_gpu_auto_keeps_the_callers_functions_and_workers_on_the_cpu(monk
 
 
 def backend_without_gpu():
-    from neuro_envs.core.backend import _backend_for
+    from neuro_envs.devices import _backend_for
 
     return lambda device: _backend_for(device) if device == "cpu" else pytest.fail(f"{device} was asked for")

@@ -6,10 +6,10 @@ import torch
 from PIL import Image
 
 import neuro_agents as na
+from neuro_agents.algorithms.supervised.samples import every_position
 from neuro_agents.policies.boards import ConvolutionalNetwork
-from neuro_agents.trainers.lessons import every_position
 from neuro_envs import UsageError, make_game
-from neuro_envs.core.lattice import SYMMETRIES, per_action
+from neuro_envs.core.planes import SYMMETRIES, per_action
 from neuro_envs.dots_and_boxes.examples import prediction_image, read_examples
 from neuro_envs.dots_and_boxes.solver import position
 from support import make

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import neuro_agents as na
-from neuro_agents.trainers import evolution
+from neuro_agents.algorithms.evolution import base as evolution
 
 SMALL = {"device": "cpu", "population": 8, "hidden": 2, "validation_episodes": 50}
 LINE = "train jump-runner-4 --device cpu --population 8 --hidden 2 --set validation_episodes=50 --out run"
@@ -63,7 +63,7 @@ def test_a_kill_before_the_first_checkpoint_does_not_lose_the_start(tmp_path):
 
 # A child that has loaded everything forks each victim, which saves after every generation.
 VICTIMS = """
-import os, sys, neuro_agents as na, neuro_agents.training.loop as loop, json
+import os, sys, neuro_agents as na, neuro_agents.runs.loop as loop, json
 loop.CHECKPOINT_SECONDS, settings = 0, json.loads(sys.argv[1])
 na.train("jump-runner-4", **settings | {"generations": 1})
 for folder in sys.stdin:

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import neuro_agents as na
-from neuro_agents import original, tensor_file
-from neuro_agents.episodes import Playground
-from neuro_agents.intervals import Share, mean_interval
+from neuro_agents.evaluation.evaluator import Evaluator
+from neuro_agents.evaluation.intervals import Share, mean_interval
+from neuro_agents.models import original_json, tensor_file
+from neuro_agents.models.shipped import shipped_models
+from neuro_agents.models.video import positions
 from neuro_agents.policies.modules import ModulePolicy
-from neuro_agents.replay import positions
-from neuro_agents.shipped import shipped_models
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 from support import assert_same
@@ -41,20 +41,20 @@ def test_a_shipped_model_says_how_it_was_made(name):
 def test_level_4_defeats_the_level_3_model_and_random_networks():
     agent = na.load("jump-runner-3").on("jump-runner-4")
     assert na.evaluate(agent, 1000).success_rate < 0.05
-    playground = Playground(agent.task, agent.policy)
+    evaluator = Evaluator(agent.task, agent.policy)
     networks = np.random.default_rng(0).standard_normal((100_000, agent.policy.size), np.float32)
-    best = networks[np.argsort(playground.play(networks, 8, 0).returns.mean(1))[-100:]]
-    assert playground.play(best, 1000, 10**6).successes.mean(1).max() < 0.02
+    best = networks[np.argsort(evaluator.play(networks, 8, 0).returns.mean(1))[-100:]]
+    assert evaluator.play(best, 1000, 10**6).successes.mean(1).max() < 0.02
 
 
 def test_the_general_path_with_a_torch_twin_returns_what_the_fused_one_does():
     agent = na.load("jump-runner-3").on("jump-runner-4")
     twin = ModulePolicy(agent.policy.module(agent.weights))
     population = agent.weights + np.random.default_rng(0).normal(0, 0.05, (9, twin.size)).astype(np.float32)
-    general = Playground(agent.task, twin)
-    general._room = 20  # so that both networks and episodes come in several lots
+    general = Evaluator(agent.task, twin)
+    general._max_envs = 20  # so that both networks and episodes come in several lots
     for episodes in (7, 30):
-        fused = Playground(agent.task, agent.policy).play(population, episodes, 3)
+        fused = Evaluator(agent.task, agent.policy).play(population, episodes, 3)
         assert_same(general.play(population, episodes, 3), fused)
 
 
@@ -148,8 +148,8 @@ def test_a_damaged_model_file_loads_or_is_refused_clearly(tmp_path_factory, data
 
 @pytest.fixture
 def classic():
-    weights = np.random.default_rng(0).normal(size=original.policy().size)
-    return na.Agent(Task("jump-runner-1", original.ENV_KWARGS), original.policy(), weights)
+    weights = np.random.default_rng(0).normal(size=original_json.policy().size)
+    return na.Agent(Task("jump-runner-1", original_json.ENV_KWARGS), original_json.policy(), weights)
 
 
 def test_exported_json_decides_as_the_original_game_would(classic, tmp_path):
@@ -208,7 +208,7 @@ def test_plain_layers_in_a_row_take_the_fused_rollout_and_play_the_same():
     parts, task = layers(torch.nn.Tanh()), Task("jump-runner-4")
     plain, own = ModulePolicy(torch.nn.Sequential(*parts)), ModulePolicy(Own(*parts))
     population = np.random.default_rng(0).normal(size=(20, plain.size)).astype(np.float32)
-    fused, stepped = Playground(task, plain), Playground(task, own)
+    fused, stepped = Evaluator(task, plain), Evaluator(task, own)
     assert fused._rollout
     assert not stepped._rollout
     assert_same(tuple(fused.play(population, 3, 0)), tuple(stepped.play(population, 3, 0)))

@@ -3,9 +3,9 @@ import onnxruntime
 import pytest
 
 import neuro_agents as na
-from neuro_agents import original
+from neuro_agents.models import original_json
+from neuro_agents.models.shipped import shipped_models
 from neuro_agents.policies import default_policy, policy_from
-from neuro_agents.shipped import shipped_models
 from neuro_agents.task import Task
 from neuro_envs.core.batch import Batch
 
@@ -21,7 +21,7 @@ def observations(task, count=1000):
     report = batch.reset(0)
     while len(seen) < count // 10:
         seen.append(report.observations)
-        batch.step((rng.random((10, task.outputs)) + (report.masks if task.masked else 0)).argmax(1))
+        batch.step((rng.random((10, task.outputs)) + (0 if report.masks is None else report.masks)).argmax(1))
         report = batch.restart()
     return np.concatenate(seen)
 
@@ -54,7 +54,7 @@ def test_onnx_runtime_plays_as_the_shipped_model_does(name, run):
     ("env", "options", "policy"),
     [
         ("jump-runner-3", {"observation": "pixels", "frame_skip": 3}, None),
-        ("jump-runner-3", original.ENV_KWARGS, original.policy()),
+        ("jump-runner-3", original_json.ENV_KWARGS, original_json.policy()),
         ("tic-tac-toe", {}, policy_from({"kind": "table", "cells": 9, "marks": 3})),
         ("Pendulum-v1", {}, None),
     ],

@@ -4,12 +4,12 @@ import torch
 from evotorch import Problem
 from evotorch.algorithms import CMAES
 
-from neuro_agents.trainers.classic import pick_parents
-from neuro_agents.trainers.evolution import genes_and_scores
-from neuro_agents.trainers.ga import GeneticTrainer
-from neuro_agents.trainers.operators import coin_tosses, cross_at_one_point, mutate
-from neuro_agents.trainers.strategies import LeanCmaes
-from neuro_agents.training.job import Job
+from neuro_agents.algorithms.evolution.base import genes_and_scores
+from neuro_agents.algorithms.evolution.classic import pick_parents
+from neuro_agents.algorithms.evolution.ga import GeneticTrainer
+from neuro_agents.algorithms.evolution.operators import coin_tosses, cross_at_one_point, mutate
+from neuro_agents.algorithms.evolution.strategies import LeanCmaes
+from neuro_agents.runs.planning import plan_job
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_the_originals_roulette_subtracts_inherited_fitnesses():
 
 def test_elites_go_on_unchanged_and_everyone_is_scored_once_on_new_courses():
     settings = {"population": 21, "elite": 0.2, "episodes": 3, "hidden": 16}
-    trainer = GeneticTrainer(Job.plan("jump-runner-4", device="cpu", settings=settings))
+    trainer = GeneticTrainer(plan_job("jump-runner-4", device="cpu", settings=settings))
     trainer.step()
     genes, scores = genes_and_scores(trainer.search.population)
     trainer.step()

@@ -16,7 +16,7 @@ import torch
 from torch import nn
 
 import neuro_agents as na
-from neuro_agents.training.folder import RunFolder
+from neuro_agents.runs.folder import RunFolder
 
 EVOLUTION = {"population": 16, "episodes": 2, "hidden": 4}
 RL = {"envs": 4, "generation_steps": 8, "batch_size": 16}
@@ -68,7 +68,7 @@ def stop_at(generation):
 @pytest.fixture(autouse=True)
 def _no_test_games(monkeypatch):
     """A run's closing test is not the subject here, and takes a searching agent seconds."""
-    monkeypatch.setattr("neuro_agents.evaluation.default_episodes", lambda agent: 1)
+    monkeypatch.setattr("neuro_agents.evaluation.api.default_episodes", lambda agent: 1)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -231,7 +231,7 @@ def test_a_request_to_terminate_says_how_to_go_on(command, tmp_path, monkeypatch
 
 
 def test_a_model_file_that_is_held_open_does_not_end_the_run(tmp_path, monkeypatch):
-    from neuro_agents.training import loop
+    from neuro_agents.runs import loop
 
     refusals = [PermissionError("in use")] * 2
     save = loop.save

@@ -1,6 +1,5 @@
 """The learner, `act`, the reloaded file and ONNX are one agent, whatever the space, the dtype and the policy."""
 
-import foreign
 import numpy as np
 import onnxruntime
 import pytest
@@ -9,9 +8,10 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 from torch import nn
 
+import foreign
 import neuro_agents as na
-from neuro_agents.training.job import Job
-from neuro_agents.training.loop import Training
+from neuro_agents.runs.planning import plan_job
+from neuro_agents.runs.training import Training
 from neuro_envs import UsageError
 
 RL = {"envs": 8, "generation_steps": 16, "batch_size": 32, "learning_rate": 0.01}
@@ -45,7 +45,7 @@ def test_the_learner_chooses_what_the_saved_agent_does(algo, space, policy, tmp_
 
     module = module_for(policy, space)
     settings = RL | {"generations": 1, "validation_episodes": 2}
-    job = Job.plan("Threshold-v0", algo, 0, "cpu", {"space": space}, settings, module and ModulePolicy(module))
+    job = plan_job("Threshold-v0", algo, 0, "cpu", {"space": space}, settings, module and ModulePolicy(module))
     training = Training(job)
     list(training)
     na.save(training.agent, tmp_path / "model.safetensors")

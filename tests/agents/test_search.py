@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 import neuro_agents as na
-from neuro_agents.board_scores import losable_games
+from neuro_agents.evaluation.board_scores import losable_games
+from neuro_agents.evaluation.tournaments import Match, ratings
+from neuro_agents.models.shipped import shipped_models
 from neuro_agents.search.gumbel import Search
 from neuro_agents.search.proofs import Proofs
-from neuro_agents.shipped import shipped_models
-from neuro_agents.tournaments import Match, ratings
 from neuro_envs import UsageError, make_game
 from neuro_envs.core.batch import Batch
-from neuro_envs.core.game import readable
 from neuro_envs.core.two_player import OPPONENTS
 from support import make
 
@@ -31,13 +30,13 @@ def test_search_with_no_knowledge_finds_the_oracles_result(name, played):
     batch = Batch(game, 200)
     batch.reset(0)
     for _ in range(played):
-        report = batch.step(batch.advice("easy"))
+        report = batch.step(batch.opponent_moves("easy"))
 
     def clueless(observations):
         return np.zeros((len(observations), game.rules.actions)), np.zeros(len(observations))
 
-    found, prover = Search(game, clueless, batch.states, 800, 8, report.masks).run(), game.prover()
-    for s, move in zip(map(readable, batch.records()), found.moves, strict=True):
+    found, prover = Search(batch, clueless, 800, 8, report.masks).run(), game.prover()
+    for s, move in zip(map(batch.state, range(200)), found.moves, strict=True):
         prover.consider(s, 10**6)
         lead = s.lead * (1 - 2 * s.turn)
         assert prover.keeps(move, min(prover.value(), 1 - lead)) or lead + prover.value() < 0

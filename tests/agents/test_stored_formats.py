@@ -5,11 +5,11 @@ import shutil
 import zipfile
 from pathlib import Path
 
-import foreign
 import numpy as np
 import pytest
 import torch
 
+import foreign
 import neuro_agents as na
 from neuro_envs import UsageError
 

@@ -13,8 +13,8 @@ from torch import nn
 
 import neuro_agents as na
 import neuro_envs
-from neuro_agents.seeds import derive
-from neuro_agents.training.folder import RunFolder
+from neuro_agents.common.seeds import derive
+from neuro_agents.runs.folder import RunFolder
 from neuro_envs import UsageError
 
 SMALL = {"population": 16, "episodes": 2, "validation_episodes": 50, "device": "cpu"}
@@ -75,7 +75,7 @@ def test_going_on_from_a_model_is_never_worse_in_validation():
 
 @pytest.mark.parametrize(("algo", "rematches"), [("ga", 0), ("ga", 0.5), ("classic", 0), ("random", 0)])
 def test_ctrl_c_in_the_middle_of_a_generation_resumes_exactly(algo, rematches, tmp_path, monkeypatch):
-    from neuro_agents.trainers.evolution import PlayProblem
+    from neuro_agents.algorithms.evolution.base import PlayProblem
 
     settings = SMALL | {"generations": 12, "rematches": rematches}
     whole, evaluate = na.train("jump-runner-4", algo, **settings), PlayProblem._evaluate_batch
@@ -132,15 +132,15 @@ def test_a_run_against_a_function_resumes_only_with_it(tmp_path):
 
 
 def test_rematches_are_the_episodes_in_which_the_candidate_did_worst():
-    from neuro_agents.trainers.ga import GeneticTrainer
-    from neuro_agents.training.job import Job
+    from neuro_agents.algorithms.evolution.ga import GeneticTrainer
+    from neuro_agents.runs.planning import plan_job
 
-    trainer = GeneticTrainer(Job.plan("jump-runner-4", device="cpu", settings={"population": 64, "rematches": 0.5}))
+    trainer = GeneticTrainer(plan_job("jump-runner-4", device="cpu", settings={"population": 64, "rematches": 0.5}))
     for _ in range(2):
         trainer.step()
-    problem, (playground,) = trainer.problem, trainer.problem.playgrounds
-    seeds = problem._seeds(playground, 1000)
-    scouted = playground.play(problem.candidate[None], 32 * 8, 1008).returns[0]
+    problem, (evaluator,) = trainer.problem, trainer.problem.evaluators
+    seeds = problem._seeds(evaluator, 1000)
+    scouted = evaluator.play(problem.candidate[None], 32 * 8, 1008).returns[0]
     assert seeds[4:].tolist() == [1004, 1005, 1006, 1007]
     assert sorted(scouted[seeds[:4] - 1008]) == sorted(scouted)[:4]
 
@@ -252,11 +252,11 @@ def test_images_train_save_and_load(observation, tmp_path):
 @pytest.mark.cuda
 @pytest.mark.parametrize("algo", ["ga", "classic", "pgpe", "snes", "cmaes"])
 def test_training_on_the_gpu_resumes_and_keeps_its_population_there(algo, tmp_path):
-    from neuro_agents.training.job import Job
-    from neuro_agents.training.loop import Training
+    from neuro_agents.runs.planning import plan_job
+    from neuro_agents.runs.training import Training
 
     settings = {"population": 64, "hidden": 16, "validation_episodes": 64}
-    training = Training(Job.plan("jump-runner-4", algo, device="cuda", settings=settings | {"generations": 6}))
+    training = Training(plan_job("jump-runner-4", algo, device="cuda", settings=settings | {"generations": 6}))
     whole = [record.mean for record in training]
     assert training.trainer.search.population.values.is_cuda
     na.train("jump-runner-4", algo, device="cuda", out=tmp_path, generations=3, **settings)

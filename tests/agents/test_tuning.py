@@ -9,10 +9,10 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import neuro_agents as na
+from neuro_agents.algorithms.evolution.swarm import ParticleSwarm, SwarmSettings
+from neuro_agents.fine_tuning import scoring
+from neuro_agents.fine_tuning.objective import Objective
 from neuro_agents.policies.modules import ModulePolicy
-from neuro_agents.trainers.swarm import ParticleSwarm, SwarmSettings
-from neuro_agents.tuning import scoring
-from neuro_agents.tuning.objective import Objective
 from neuro_envs import UsageError
 
 QUICK = {"population": 16, "generations": 8, "device": "cpu"}

@@ -81,7 +81,7 @@ def test_the_runner_is_played_to_its_end_by_key_and_by_touch(page):
 def test_tic_tac_toe_is_played_by_keyboard_with_verdicts_undo_and_a_reload(page):
     page.click("nav >> text=Play")
     page.select_option("#play-env", "tic-tac-toe")
-    page.select_option("#rival", "tic-tac-toe-imitation")
+    page.select_option("#python_opponent", "tic-tac-toe-imitation")
     page.select_option("#adviser", "tic-tac-toe")
     page.press("#new-game", "Enter")
     page.wait_for_selector("#moves :focus[value='0']")
@@ -112,7 +112,7 @@ def test_dots_and_boxes_is_played_against_the_shipped_player(page):
     page.wait_for_selector("#moves [value='48']")
     page.select_option("#play-options [name=rows]", "2")
     page.select_option("#play-options [name=cols]", "3")
-    page.select_option("#rival", "dots-and-boxes")
+    page.select_option("#python_opponent", "dots-and-boxes")
     page.check("#hints")
     page.wait_for_selector("#moves .loss")
     assert play_to_the_end(page).endswith("Blue wins. You lose.")

@@ -9,8 +9,8 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import neuro_agents as na
-from neuro_agents import tensor_file
-from neuro_agents.shipped import shipped_models
+from neuro_agents.models import tensor_file
+from neuro_agents.models.shipped import shipped_models
 from support import make
 
 ENDLESS = {"env": "jump-runner-4", "settings": {"population": 16, "time_limit": 600}}

@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import foreign
 import torch
 
+import foreign
 import neuro_agents as na
 
 EVOLUTION = {"population": 8, "episodes": 2, "hidden": 2}

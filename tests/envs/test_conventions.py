@@ -15,7 +15,7 @@ from neuro_envs import UsageError, make_game
 from neuro_envs.adapters import pettingzoo
 from neuro_envs.adapters.masks import VectorMaskInObservation
 from neuro_envs.adapters.sb3 import make_vec_env
-from neuro_envs.core.batch import Batch
+from neuro_envs.core.stepper import Stepper
 from support import FLAT, assert_same, make, make_vec, mostly_legal_actions
 
 RESET_OPTIONS = {
@@ -113,7 +113,7 @@ def test_a_copy_of_the_sb3_adapter_plays_on_alike_and_apart(duplicate):
 @COPIES
 def test_a_copy_of_a_batch_keeps_the_games_that_were_dealt(duplicate):
     games = [make_game("dots-and-boxes", rows=2, cols=3, opponent=name) for name in ("random", "perfect")]
-    batch = Batch(games[0], 4)
+    batch = Stepper(games[0], 4)
     batch.deal(games)
     batch.reset(0)
 

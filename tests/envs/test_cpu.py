@@ -11,8 +11,8 @@ import numba
 import numpy as np
 import pytest
 
-from neuro_envs.core.backend import backend_for
-from neuro_envs.core.compiler import Compiled, rule
+from neuro_envs.backends.compiler import Compiled, rule
+from neuro_envs.devices import backend_for
 from support import IDS, assert_same, make_vec
 
 
@@ -55,14 +55,14 @@ def test_child_processes_work_after_the_parent_has_used_its_threads(context):
 def test_the_disk_cache_is_used_and_notices_a_change_in_another_file(tmp_path):
     (tmp_path / "main.py").write_text("""
 import other
-from neuro_envs.core.compiler import Compiled
+from neuro_envs.backends.compiler import Compiled
 def answer(x):
     return other.outer(x)
 compiled = Compiled(answer)
 print(compiled.call(1), sum(compiled._dispatcher.stats.cache_hits.values()))
 """)
     other = """
-from neuro_envs.core.compiler import rule
+from neuro_envs.backends.compiler import rule
 STEP = {}
 inner = rule(lambda x: x + STEP)
 outer = rule(lambda x: inner(x))

@@ -8,8 +8,9 @@ from gymnasium.vector import AutoresetMode
 
 import neuro_envs
 from neuro_envs import UsageError
-from neuro_envs.core import batch, rollout
-from neuro_envs.core.backend import to_numpy
+from neuro_envs.backends.base import to_numpy
+from neuro_envs.core import rollout
+from neuro_envs.core import stepper as batch
 from neuro_envs.core.network import Network
 from scripts.examples import catch
 from support import FLAT, VARIANTS, make_vec, mostly_legal_actions, network_for, over
@@ -26,7 +27,7 @@ def compiled(monkeypatch):
     """Makes the drivers compile for an H100 instead of launching. Collects the machine code."""
     tools = pytest.importorskip("numba_cuda_mlir.tools")
     monkeypatch.setattr(tools, "get_gpu_compute_capability", lambda kind=str: (9, 0) if kind is tuple else "sm_90")
-    from neuro_envs.core import cuda
+    from neuro_envs.backends import cuda
 
     binaries = []
 
@@ -44,7 +45,7 @@ def compiled(monkeypatch):
 @over(DISTINCT)
 def test_the_kernels_compile(env_id, options, compiled):
     game = neuro_envs.make_game(env_id, **options)
-    batch.Batch(game, 2).look()
+    batch.Stepper(game, 2).look()
     fused = len(game.rules.observation.shape) < 3
     if fused:
         network = network_for(game, (8,), activation="tanh")

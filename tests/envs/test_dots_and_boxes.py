@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neuro_envs import OutOfReachError, UsageError, make_game
-from neuro_envs.core.batch import Batch
+from neuro_envs.core.stepper import Stepper
 from neuro_envs.core.two_player import Solution, solution
 from neuro_envs.dots_and_boxes import chains, features, solve
 from neuro_envs.dots_and_boxes.solver import Solver, position, value_table
@@ -261,7 +261,7 @@ def test_chains_shows_the_count_that_decides_control():
 @pytest.mark.parametrize(("name", "layout"), [("tic-tac-toe", "grid"), ("dots-and-boxes", "chains")])
 def test_a_position_restored_from_its_observation_looks_and_plays_the_same(name, layout):
     game = make_game(name, observation=layout, opponent=None)
-    played, restored = Batch(game, 50), Batch(game, 50)
+    played, restored = Stepper(game, 50), Stepper(game, 50)
     report = played.reset(0)
     while (running := report.masks.any(1)).any():
         restored.restore(report.observations)

@@ -6,7 +6,7 @@ from gymnasium.vector import AutoresetMode
 
 from neuro_envs import UsageError
 from neuro_envs.adapters.masks import MaskInObservation, VectorMaskInObservation
-from neuro_envs.core.backend import to_numpy
+from neuro_envs.backends.base import to_numpy
 from support import assert_same, make, make_vec, mostly_legal_actions
 
 GAMES = ["jump-runner-3", "tic-tac-toe", "dots-and-boxes"]

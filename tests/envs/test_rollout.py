@@ -23,7 +23,7 @@ def choose(network, weights, observations, masks):
         start += inputs * outputs
         if network.bias:
             x, start = x + weights[start : start + outputs], start + outputs
-    if network.head == "either":
+    if network.head == "binary":
         return (x > 0).any(1).astype(int)
     return np.where(masks, x.reshape(masks.shape), -np.inf).argmax(1)
 
@@ -63,7 +63,7 @@ def test_integer_weights_and_relu_give_exactly_what_stepping_gives(env_id, optio
         Network((9, 3, 2), "tanh"),
         Network((9, 80, 33, 2), "sigmoid"),
         Network((9, 128, 2)),
-        Network((9, 40, 2), "sigmoid", "either", bias=False),
+        Network((9, 40, 2), "sigmoid", "binary", bias=False),
     ],
     ids=str,
 )

@@ -14,7 +14,6 @@ import ray
 import torch
 from evotorch import Problem, SolutionBatch
 from evotorch.algorithms import SNES, SearchAlgorithm
-from evotorch.core import EvaluationActor
 from evotorch.operators import CopyingOperator, CrossOver
 from gymnasium.vector.utils import batch_space
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -23,10 +22,12 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from neuro_agents import cluster
-from neuro_envs.core import compiler, lanes, views
-from neuro_envs.core.compiler import Compiled, cpu_rule
-from neuro_envs.core.cpu import CpuKernel
+from neuro_agents.runs import cluster
+from neuro_envs.backends import compiler
+from neuro_envs.backends import memory as views
+from neuro_envs.backends import simd as lanes
+from neuro_envs.backends.compiler import Compiled, cpu_rule
+from neuro_envs.backends.cpu import CpuKernel
 from neuro_envs.core.vector import batched_box
 from neuro_envs.dots_and_boxes.memory import prefetch
 
@@ -117,7 +118,7 @@ class TestNumbaCudaMlir:
     def test_a_variable_can_stand_for_a_local_array(self, monkeypatch):
         tools = pytest.importorskip("numba_cuda_mlir.tools")
         monkeypatch.setattr(tools, "get_gpu_compute_capability", lambda kind=str: (9, 0) if kind is tuple else "sm_90")
-        from neuro_envs.core import cuda
+        from neuro_envs.backends import cuda
 
         scratch = cuda.DIALECT.scratch
 
@@ -234,10 +235,6 @@ class TestEvoTorch:
         algorithm = SearchAlgorithm(problem)
         algorithm._steps_count = 7
         assert algorithm.step_count == 7
-
-    def test_an_actor_calls_a_method_by_name(self):
-        parameters = inspect.signature(EvaluationActor.__ray_actor_class__.call).parameters
-        assert list(parameters)[:4] == ["self", "method_name", "args", "kwargs"]
 
 
 class TestStableBaselines3:

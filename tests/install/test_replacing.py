@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from neuro_agents import files, tensor_file
+from neuro_agents.common import files
+from neuro_agents.models import tensor_file
 
 
 def write(path, number):

@@ -8,7 +8,7 @@ from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 import neuro_agents as na
-from neuro_agents.episodes import Playground
+from neuro_agents.evaluation.evaluator import Evaluator
 from neuro_agents.policies.modules import ModulePolicy
 from scripts.examples import addition, catch, cubic, mnist, speed_dating, xor
 from support import play_both
@@ -64,7 +64,7 @@ def test_a_game_from_outside_gets_both_environments_and_fused_evolution():
     agent = na.evolve(f"{catch.__name__}:catch", goal_success=1, device="cpu").agent
     twin = ModulePolicy(agent.policy.module(agent.weights))
     fused, stepped = (
-        Playground(agent.task, policy).play(agent.weights[None], 200, 0) for policy in (agent.policy, twin)
+        Evaluator(agent.task, policy).play(agent.weights[None], 200, 0) for policy in (agent.policy, twin)
     )
     assert fused.successes.mean() > 0.95
     assert (fused.returns == stepped.returns).all()

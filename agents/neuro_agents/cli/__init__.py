@@ -25,7 +25,8 @@ app.command()(playing.serve)
 app.command()(models.export)
 app.command("list")(models.list_all)
 
-MISTAKE, INTERRUPTED = 2, 130
+MISTAKE = 2
+INTERRUPTED = 130
 
 
 def run_script(function: Callable[..., None]) -> None:

@@ -29,8 +29,8 @@ def compare(
 ) -> None:
     """Train several algorithms and seeds on equal budgets, and write a table and learning curves."""
     from neuro_agents.cli.progress import progress_bar
-    from neuro_agents.comparison import contest
-    from neuro_agents.comparison.results import caption
+    from neuro_agents.runs import comparison as contest
+    from neuro_agents.runs.comparison_table import caption
 
     env_kwargs = options.env_options(env_args)
     folder = out or default_folder(env, env_kwargs, "compare", resume, contest.PLAN_FILE)

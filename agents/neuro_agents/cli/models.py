@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from neuro_agents.algorithms import ALGORITHMS
 from neuro_agents.cli import options
-from neuro_agents.shipped import shipped_models
-from neuro_agents.trainers import ALGORITHMS
+from neuro_agents.models.shipped import shipped_models
 
 
 def evaluate(
@@ -39,13 +39,13 @@ def export(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a model's network as ONNX, or a classic one as the original browser game's JSON."""
-    from neuro_agents import original
-    from neuro_agents.storage import save
+    from neuro_agents.models import original_json
+    from neuro_agents.models.storage import save
 
     if out and out.suffix.lower() not in (".onnx", ".json", ".safetensors"):
         raise typer.BadParameter(f"--out must end in .onnx, .json or .safetensors, not {out.name!r}")
     agent = options.load_model(model, env, None)
-    out = out or Path(f"{Path(model).resolve().stem}.{'json' if original.fits(agent) else 'onnx'}")
+    out = out or Path(f"{Path(model).resolve().stem}.{'json' if original_json.fits(agent) else 'onnx'}")
     save(agent, out, overwrite=force)
     options.report(as_json, {"file": str(out)}, f"Wrote {out}")
 

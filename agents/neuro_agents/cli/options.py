@@ -66,7 +66,7 @@ def merged(arguments: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any
 
 def env_options(env_args: list[str] | None) -> dict[str, Any]:
     """An opponent is a built-in one's name, or else a model."""
-    from neuro_agents.storage import load
+    from neuro_agents.models.storage import load
     from neuro_envs.core.two_player import OPPONENTS
 
     values = pairs(env_args)
@@ -80,7 +80,7 @@ def env_options(env_args: list[str] | None) -> dict[str, Any]:
 
 
 def load_model(model: str, env: str | None, env_args: list[str] | None) -> Any:
-    from neuro_agents.storage import load
+    from neuro_agents.models.storage import load
 
     return load(model, env=env, env_kwargs=env_options(env_args))
 

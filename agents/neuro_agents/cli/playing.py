@@ -31,7 +31,7 @@ def watch(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a model playing: in a window, in the terminal where there is no screen, or as a GIF."""
-    from neuro_agents.replay import positions, shown, write_gif, write_prediction
+    from neuro_agents.models.video import positions, shown, write_gif, write_prediction
 
     if as_json and not out:
         raise typer.BadParameter("--json needs --out")
@@ -133,7 +133,8 @@ def serve(
 
 
 def _play_in_terminal(env: Any, seed: int | None) -> None:
-    (_, info), ended = env.reset(seed=seed), False
+    (_, info) = env.reset(seed=seed)
+    ended = False
     while not ended:
         typer.echo(f"\n{env.render()}")
         legal = [str(action) for action in info["action_mask"].nonzero()[0]]

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
 if TYPE_CHECKING:
-    from neuro_agents.training.progress import Progress
+    from neuro_agents.runs.progress import Progress
 
 LINE_SECONDS = 5
 
@@ -21,7 +21,8 @@ def describe(record: "Progress") -> str:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[..., None]]:
-    console, next_line = Console(stderr=True, markup=False, highlight=False), 0.0
+    console = Console(stderr=True, markup=False, highlight=False)
+    next_line = 0.0
     columns = (
         SpinnerColumn(),
         TextColumn("{task.fields[title]}", markup=False),

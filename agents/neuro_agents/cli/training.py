@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from neuro_agents.algorithms import ALGORITHMS
 from neuro_agents.cli import options
-from neuro_agents.trainers import ALGORITHMS
 
 if TYPE_CHECKING:
-    from neuro_agents.training.api import Run
+    from neuro_agents.runs.api import Run
 
 RUNS = Path("runs")
 Out = Annotated[Path | None, typer.Option(help="The run's folder. By default a new one under runs/.")]
@@ -111,8 +111,8 @@ def default_folder(
     env: str, env_kwargs: Mapping[str, Any], purpose: str, resume: bool, marker: str = "run.json"
 ) -> Path:
     """A new folder under runs/, or to resume, the latest of that name that holds the file `marker`."""
+    from neuro_agents.runs.folder import latest_folder, new_folder
     from neuro_agents.task import canonical
-    from neuro_agents.training.folder import latest_folder, new_folder
     from neuro_envs import SHORT_NAMES
 
     env_id, _ = canonical(env, env_kwargs)
@@ -138,8 +138,8 @@ def resumable(folder: Path, marker: str) -> Iterator[None]:
 def run_in_folder(folder: Path, begin: Callable[..., "Run"], as_json: bool) -> None:
     """Call `begin(out=..., on_progress=...)` under a progress bar, then film the champion and report."""
     from neuro_agents.cli.progress import progress_bar
-    from neuro_agents.replay import can_draw, write_gif
-    from neuro_agents.training.folder import GIF_FILE, JOB_FILE
+    from neuro_agents.models.video import can_draw, write_gif
+    from neuro_agents.runs.folder import GIF_FILE, JOB_FILE
 
     with redirect_stdout(sys.stderr):  # a foreign environment may print
         with resumable(folder, JOB_FILE), progress_bar(folder.name) as show:

@@ -18,8 +18,8 @@ from fastapi.staticfiles import StaticFiles
 from neuro_agents.dashboard import pages, rest
 from neuro_agents.dashboard.boards import Position
 from neuro_agents.dashboard.guard import LOCAL_NAMES, Guard
-from neuro_agents.dashboard.shelf import NotFoundError, Shelf
-from neuro_agents.dashboard.studio import BusyError, Studio
+from neuro_agents.dashboard.model_store import ModelStore, NotFoundError
+from neuro_agents.dashboard.training_session import BusyError, Studio
 from neuro_envs import UsageError
 
 STATUS = {NotFoundError: 404, BusyError: 409}
@@ -27,7 +27,7 @@ MAX_MESSAGE_BYTES = 4096
 
 
 def create_app(runs: Path, host: str = "127.0.0.1") -> FastAPI:
-    shelf = Shelf(runs)
+    shelf = ModelStore(runs)
     studio = Studio(shelf.folder)
 
     @asynccontextmanager
@@ -63,7 +63,7 @@ def _refusal(cause: str, status: int) -> JSONResponse:
     return JSONResponse({"detail": cause.encode(errors="replace").decode()}, status)
 
 
-def _warm_up(shelf: Shelf) -> None:
+def _warm_up(shelf: ModelStore) -> None:
     """Compile for the workshop's call, whose clients expect an answer at once."""
     agent = shelf.agent(rest.WORKSHOP_MODEL)
     agent.act(Position(agent.task.name, {}, [0]).seen_by(agent))

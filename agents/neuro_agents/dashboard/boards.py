@@ -9,44 +9,48 @@ from typing import Any
 import numpy as np
 
 from neuro_agents.agent import Agent
-from neuro_agents.dashboard.shelf import offered
+from neuro_agents.dashboard.model_store import offered
 from neuro_envs import OutOfReachError, UsageError, make_game
 from neuro_envs.core.batch import Batch
-from neuro_envs.core.game import readable
 from neuro_envs.core.two_player import Prover, movers_lead
 
-VERDICT_SECONDS, VERDICT_EFFORT = 0.5, 1_000_000
+VERDICT_SECONDS = 0.5
+VERDICT_EFFORT = 1_000_000
 
 
 class Position:
     def __init__(self, env: str, options: Mapping[str, Any], moves: Sequence[int]) -> None:
-        self.env, self.options = env, offered(env, options)
+        self.env = env
+        self.options = offered(env, options)
         if not make_game(env).two_players:
             raise UsageError(f"{env} has no board: give an observation")
         self.game = make_game(env, **(self.options | {"opponent": None}))
-        self.batch, self.turns = Batch(self.game, 1), []
-        report = self.batch.reset(0)
+        self.batch = Batch(self.game, 1)
+        self.turns = []
+        step: Any = self.batch.reset(0)
         for number, move in enumerate(moves):
-            if not (0 <= move < self.game.rules.actions and report.masks[0, move]):
-                cause = "that is no legal move" if report.masks.any() else "the game is over"
+            if not (0 <= move < self.game.rules.actions and step.masks[0, move]):
+                cause = "the game is over" if step.ended[0] else "that is no legal move"
                 raise UsageError(f"moves[{number}] is {move}, but {cause}")
-            self.turns.append(int(report.info[0][0]))
-            report = self.batch.step([move])
-        self.mask, self.state = report.masks[0], readable(self.batch.records()[0])
+            self.turns.append(int(self.batch.to_play[0]))
+            step = self.batch.step([move])
+        self.mask = step.masks[0]
+        self.state = self.batch.state(0)
 
     def seen_by(self, agent: Agent) -> np.ndarray:
-        if self.state.over:
-            raise UsageError("after these moves the game is over")
-        assert agent.task.game is not None
-        return Batch.of(agent.task.game, self.batch.states).look().observations[0]
+        self._check_running()
+        return self.batch.clone(game=agent.task.game).observe().observations[0]
 
     def reply_of(self, opponent: str, seed: int) -> int:
+        self._check_running()
+        offered(self.env, {"opponent": opponent})
+        batch = self.batch.clone()
+        batch.reseed([seed])
+        return int(batch.opponent_moves(opponent)[0])
+
+    def _check_running(self) -> None:
         if self.state.over:
             raise UsageError("after these moves the game is over")
-        game = make_game(self.env, **offered(self.env, self.options | {"opponent": opponent, "observation": "flat"}))
-        batch = Batch.of(game, self.batch.states)
-        batch.field("rng")[:] = seed
-        return int((game.rival.act(*batch.look()[:2]) if game.rival else batch.advice(opponent))[0])
 
     def verdicts(self) -> dict[int, dict[str, Any]] | None:
         """For each legal move, how the game ends with perfect play after it, and whether it is among the best."""

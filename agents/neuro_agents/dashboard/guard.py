@@ -8,7 +8,8 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
-MAX_UPLOAD_BYTES, MAX_BODY_BYTES = 2**24, 2**18
+MAX_UPLOAD_BYTES = 2**24
+MAX_BODY_BYTES = 2**18
 UPLOADS = "/api/uploads"
 SAFETY = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
@@ -20,7 +21,8 @@ SAFETY = {
 
 class Guard:
     def __init__(self, app: ASGIApp, names: Collection[str]) -> None:
-        self._app, self._names = app, names
+        self._app = app
+        self._names = names
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:

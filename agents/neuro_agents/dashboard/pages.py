@@ -9,17 +9,17 @@ from fastapi import APIRouter, Query, Request, WebSocket, WebSocketDisconnect
 from fastapi.responses import FileResponse
 from pydantic import Field
 
-from neuro_agents.checked import parse
+from neuro_agents.algorithms import ALGORITHMS
+from neuro_agents.common.checked import parse
+from neuro_agents.common.seeds import derive
+from neuro_agents.dashboard.episode_stream import Race, Show
 from neuro_agents.dashboard.guard import UPLOADS
+from neuro_agents.dashboard.model_store import ModelStore, NotFoundError, choices, offered
 from neuro_agents.dashboard.rest import Body, Name, Options
-from neuro_agents.dashboard.shelf import NotFoundError, Shelf, choices, offered
-from neuro_agents.dashboard.stage import Race, Show
-from neuro_agents.dashboard.studio import Studio
-from neuro_agents.seeds import derive
+from neuro_agents.dashboard.training_session import Studio
 from neuro_agents.task import Task, option_defaults
-from neuro_agents.trainers import ALGORITHMS
 from neuro_envs import SHORT_NAMES, UsageError, make_game
-from neuro_envs.errors import one_of
+from neuro_envs.errors import check_choice
 
 CURVE_POINTS = 600
 Seed = Annotated[int, Field(ge=0, lt=2**53)]
@@ -77,7 +77,7 @@ def games() -> list[dict[str, Any]]:
     return found
 
 
-def routes(shelf: Shelf, studio: Studio) -> APIRouter:
+def routes(shelf: ModelStore, studio: Studio) -> APIRouter:
     router = APIRouter()
 
     @router.get("/api/catalogue")
@@ -124,8 +124,8 @@ def routes(shelf: Shelf, studio: Studio) -> APIRouter:
 
     @router.post("/api/training")
     def start(order: Order) -> dict[str, Any] | None:
-        one_of("env", order.env, SHORT_NAMES.values())
-        one_of("algo", order.algo, ALGORITHMS)
+        check_choice("env", order.env, SHORT_NAMES.values())
+        check_choice("algo", order.algo, ALGORITHMS)
         offered(order.env, order.options)
         if order.start:
             shelf.agent(order.start, order.env, order.options, 0)
@@ -150,7 +150,7 @@ def routes(shelf: Shelf, studio: Studio) -> APIRouter:
         if scenario.model:
             agent = shelf.agent(scenario.model, scenario.env)
             return Show(agent.task, agent.acting, agent.weights[None], [scenario.model], seed)
-        env = one_of("env", scenario.env, SHORT_NAMES.values())
+        env = check_choice("env", scenario.env, SHORT_NAMES.values())
         return Race(Task(env), shelf.agent(scenario.ghost, env) if scenario.ghost else None, seed)
 
     @router.websocket("/stage")

@@ -9,10 +9,10 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from neuro_agents.dashboard.boards import Position
-from neuro_agents.dashboard.shelf import MAX_SECONDS, Shelf
+from neuro_agents.dashboard.model_store import MAX_SECONDS, ModelStore
 from neuro_envs import UsageError
 from neuro_envs.core.two_player import OPPONENTS
-from neuro_envs.errors import one_of
+from neuro_envs.errors import check_choice
 
 Name = Annotated[str, Field(max_length=300)]
 Options = Annotated[dict[Name, StrictInt | Name], Field(max_length=8, description="Such as rows and cols")]
@@ -56,7 +56,7 @@ class WorkshopAnswer(Body):
     message: str
 
 
-def routes(shelf: Shelf) -> APIRouter:
+def routes(shelf: ModelStore) -> APIRouter:
     router = APIRouter()
 
     @router.post("/api/move")
@@ -84,7 +84,8 @@ def routes(shelf: Shelf) -> APIRouter:
     def position(view: BoardView) -> dict[str, Any]:
         """A position as shapes, with who made each move and who is to move."""
         position = Position(view.env, view.options, view.moves)
-        scene, s = position.game.viewer().scene(position.state), position.state
+        scene = position.game.viewer().scene(position.state)
+        s = position.state
         if view.model and not s.over:
             agent = shelf.agent(view.model, view.env, view.options, 0)
             scene.show_probabilities(agent.probabilities(position.seen_by(agent)))
@@ -97,16 +98,19 @@ def routes(shelf: Shelf) -> APIRouter:
         return Position(board.env, board.options, board.moves).verdicts()
 
     @router.get("/player")
-    def player(board: Annotated[str, Query(alias="gameBoard")] = "", strategy: str = "default") -> WorkshopAnswer:
+    def batch_forward(
+        board: Annotated[str, Query(alias="gameBoard")] = "", strategy: str = "default"
+    ) -> WorkshopAnswer:
         """The Machine Learning Exposed workshop's call: nine letters X, O and I (empty), before and after a move."""
         try:
-            one_of("strategy", strategy, ("default", "neuralNetwork"))
+            check_choice("strategy", strategy, ("default", "neuralNetwork"))
             moves = _workshop_moves(board)
             answer = move(Question(model=WORKSHOP_MODEL, moves=moves))
         except UsageError as error:
             cause = "the game is over" if "is over" in str(error) else str(error)
             return WorkshopAnswer(gameBoard=board, successful=False, message=cause)
-        cell, mark = board.index("I") if strategy == "default" else answer.move, "XO"[len(moves) % 2]
+        cell = board.index("I") if strategy == "default" else answer.move
+        mark = "XO"[len(moves) % 2]
         after = board[:cell] + mark + board[cell + 1 :]
         return WorkshopAnswer(gameBoard=after, successful=True, message=f"{mark} plays cell {cell}")
 

@@ -23,7 +23,7 @@ def work(line: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's, which then closes the line
     if hasattr(os, "nice"):
         os.nice(5)
-    import neuro_agents.trainers.ga  # noqa: F401 (it takes seconds, which pass while the user chooses)
+    import neuro_agents.algorithms.evolution.ga  # noqa: F401 (it takes seconds, which pass while the user chooses)
 
     with suppress(EOFError, ConnectionError):
         while True:
@@ -40,15 +40,16 @@ def work(line: Connection) -> None:
 def _train(
     line: Connection, task: Any, algo: str, seed: int, options: Any, settings: Any, start: Any, out: Any, allowed: float
 ) -> str:
-    from neuro_agents.storage import load
-    from neuro_agents.training.api import run_to_end
-    from neuro_agents.training.folder import RunFolder
-    from neuro_agents.training.job import Job
-    from neuro_agents.training.loop import Training
+    from neuro_agents.models.storage import load
+    from neuro_agents.runs.api import run_to_end
+    from neuro_agents.runs.folder import RunFolder
+    from neuro_agents.runs.planning import plan_job
+    from neuro_agents.runs.training import Training
 
     env = task.env_id  # a task, as that brings along the registration of a user's game
-    job = Job.plan(env, algo, seed, "auto", options, settings, start=start and load(start, env=env), folder=out)
-    training, reported = Training(job, RunFolder(out)), -inf
+    job = plan_job(env, algo, seed, "auto", options, settings, start=start and load(start, env=env), folder=out)
+    training = Training(job, RunFolder(out))
+    reported = -inf
     news: list[Any] = []
     line.send(("begun", (job.task.env_kwargs, training.trainer.policy.describe(), job.record()["settings"])))
 

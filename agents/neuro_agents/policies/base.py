@@ -11,11 +11,10 @@ import numpy as np
 from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.task import Task
 from neuro_envs import UsageError
-from neuro_envs.core.backend import Backend, to_numpy
-from neuro_envs.core.compiler import Array
 from neuro_envs.core.network import Network
+from neuro_envs.devices import Array, Backend, to_numpy
 
-Player = Callable[[Array, Array | None, Array | None], tuple[Array, Array]]
+BatchForward = Callable[[Array, Array | None, Array | None], tuple[Array, Array]]
 """`(observations, masks, rows) -> (choices, scores)` for a population on one device.
 
 The observations are split evenly among the networks, in order. Results are needed only at the indices `rows`
@@ -37,7 +36,7 @@ class Policy(ABC):
         """Raise a `UsageError` unless this policy can play `task`."""
 
     @abstractmethod
-    def player(self, population: Array, backend: Backend) -> Player: ...
+    def batch_forward(self, population: Array, backend: Backend) -> BatchForward: ...
 
     @abstractmethod
     def module(self, weights: np.ndarray) -> Any:
@@ -81,6 +80,10 @@ class Policy(ABC):
         tensors = dict(module.named_parameters()) | dict(module.named_buffers())
         return self.join({name: to_numpy(tensors[name]) for name in self.shapes})
 
+    def action_scores(self, outputs: np.ndarray) -> np.ndarray:
+        """A score for each action, from a batch of the network's outputs."""
+        return outputs
+
     def takes(self, shape: tuple[int, ...]) -> bool:
         """Whether it also plays on observations of this shape, from a board of another size."""
         return False
@@ -95,7 +98,8 @@ class Policy(ABC):
 
     def spread(self) -> np.ndarray:
         """A natural scale for each weight, so that the same search settings suit any architecture."""
-        scales, scale = [], 1.0
+        scales = []
+        scale = 1.0
         for shape in self.shapes.values():
             if len(shape) > 1:  # a bias keeps the scale of the weights before it
                 scale = prod(shape[1:]) ** -0.5
@@ -104,10 +108,12 @@ class Policy(ABC):
 
     def split(self, weights: Array) -> dict[str, Array]:
         """The tensors in a weight vector, or in each row of a population, as views."""
-        tensors, start = {}, 0
+        tensors = {}
+        start = 0
         for name, shape in self.shapes.items():
             stop = start + prod(shape)
-            tensors[name], start = weights[..., start:stop].reshape((*weights.shape[:-1], *shape)), stop
+            tensors[name] = weights[..., start:stop].reshape((*weights.shape[:-1], *shape))
+            start = stop
         return tensors
 
     def tensors(self, weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -125,6 +131,7 @@ class Policy(ABC):
 
 def check_shapes(tensors: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[int, ...]]) -> None:
     for name in {*shapes, *tensors}:
-        found, wanted = tensors[name].shape if name in tensors else None, shapes.get(name)
+        found = tensors[name].shape if name in tensors else None
+        wanted = shapes.get(name)
         if found != wanted:
             raise UsageError(f"tensor {name!r} has shape {found}, where the architecture has {wanted}")

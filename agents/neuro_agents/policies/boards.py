@@ -5,7 +5,7 @@ from itertools import cycle, islice
 import torch
 from torch import nn
 
-from neuro_envs.core.lattice import Layout, per_action, turned
+from neuro_envs.kit import Layout, per_action, turned
 
 DILATIONS = (1, 1, 2, 2, 4, 4)
 
@@ -15,7 +15,8 @@ class BoardNetwork(nn.Module):
 
     def __init__(self, planes: int, layout: Layout) -> None:
         super().__init__()
-        self.planes, self.layout = planes, layout
+        self.planes = planes
+        self.layout = layout
 
     def takes(self, shape: tuple[int, ...]) -> bool:
         is_board = len(shape) == 3 and all(side >= 3 and side % 2 for side in shape[1:])

@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from neuro_agents.checked import checked, parse
+from neuro_agents.common.checked import checked, parse
 from neuro_agents.policies.base import Policy
 from neuro_agents.policies.dense import DensePolicy
 from neuro_agents.task import Task
 from neuro_envs import UsageError
-from neuro_envs.core.lattice import Layout
 from neuro_envs.core.network import MAX_LAYERS, MAX_WEIGHTS, MAX_WIDTH, Activation, Network
-from neuro_envs.errors import one_of, whole
+from neuro_envs.errors import check_choice, check_int
+from neuro_envs.kit import Layout
 
 Size = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
 Hidden = Annotated[tuple[Size, ...], Field(max_length=MAX_LAYERS - 1)]
@@ -55,7 +55,7 @@ def _module_policy(kind: str, architecture: Any, build: Callable[..., Any]) -> P
 
     with torch.device("meta"):  # no memory yet: the sizes may come from a damaged file
         module = build(**asdict(architecture))
-    whole("the number of weights", sum(tensor.numel() for tensor in module.parameters()), 1, MAX_WEIGHTS)
+    check_int("the number of weights", sum(tensor.numel() for tensor in module.parameters()), 1, MAX_WEIGHTS)
     module.to_empty(device="cpu")
     for tensor in module.state_dict().values():
         tensor.zero_()
@@ -63,6 +63,8 @@ def _module_policy(kind: str, architecture: Any, build: Callable[..., Any]) -> P
 
 
 def _dense(values: dict[str, Any]) -> Policy:
+    if values.get("head") == "either":  # its name in format 1
+        values = values | {"head": "binary"}
     return DensePolicy(parse(Network, values, "architecture"))
 
 
@@ -102,7 +104,7 @@ KINDS = {
 def policy_from(description: Mapping[str, Any], module: Any = None) -> Policy:
     """The policy that `describe` gave this for. A caller's own architecture needs their `module`."""
     values = dict(description)
-    kind = one_of("the architecture's kind", values.pop("kind", None), [*KINDS, "custom"])
+    kind = check_choice("the architecture's kind", values.pop("kind", None), [*KINDS, "custom"])
     if module is not None:
         from neuro_agents.policies.modules import ModulePolicy
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.func import functional_call, vmap
 
-from neuro_agents.policies.base import Player, Policy, check_shapes
+from neuro_agents.policies.base import BatchForward, Policy, check_shapes
 from neuro_agents.policies.boards import BoardNetwork
 from neuro_agents.policies.dense import DensePolicy
 from neuro_agents.policies.networks import compiled_twin, with_weights
@@ -19,14 +19,18 @@ from neuro_agents.policies.purity import check_rows_independent, check_stateless
 from neuro_agents.policies.side_by_side import SideBySide
 from neuro_agents.task import Task
 from neuro_envs import UsageError
-from neuro_envs.core.backend import Backend, to_numpy
-from neuro_envs.core.compiler import Array
+from neuro_envs.devices import Array, Backend, to_numpy
 
 PASS_NUMBERS = 2**20  # input numbers in one pass on the CPU, which keeps the activations in its caches
 
-# The C library hands freed activations back to the system, and fresh pages then cost as much as the pass that fills
-# them. Once it has seen a block this large freed, it keeps all smaller ones.
-np.empty(31 * 2**20, np.uint8)
+
+@cache
+def _keep_freed_memory() -> None:
+    """Raise glibc's threshold for handing freed blocks back to the system, which it does on seeing a large one freed.
+
+    Otherwise every pass over a large batch takes fresh pages for its activations, which cost as much as the pass.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def state_of(module: nn.Module) -> dict[str, np.ndarray]:
@@ -144,8 +148,10 @@ class ModulePolicy(Policy):
 
         With `shared`, the inputs have no such dimension, and every network gets them all.
         """
+        _keep_freed_memory()
         module = copy.deepcopy(self._module).to(device)
-        vectorises, convolves = True, any(isinstance(layer, nn.Conv2d) for layer in module.modules())
+        vectorises = True
+        convolves = any(isinstance(layer, nn.Conv2d) for layer in module.modules())
 
         def one(parameters: dict[str, torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
             return functional_call(module, parameters, (inputs,))
@@ -165,28 +171,31 @@ class ModulePolicy(Policy):
 
         return run
 
-    def player(self, population: Array, backend: Backend) -> Player:
+    def batch_forward(self, population: Array, backend: Backend) -> BatchForward:
         general = cache(lambda: self._player(population, backend))
         if not self.network:
             return general()
         assert self.preprocessing is not None
-        compiled = DensePolicy(self.network).with_preprocessing(self.preprocessing).player(population, backend)
+        compiled = DensePolicy(self.network).with_preprocessing(self.preprocessing).batch_forward(population, backend)
 
         def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
             return (compiled if observations.ndim == 2 else general())(observations, masks, rows)
 
         return play
 
-    def _player(self, population: Array, backend: Backend) -> Player:
+    def _player(self, population: Array, backend: Backend) -> BatchForward:
         weights = torch.as_tensor(backend.array(population, np.float32))
-        run, widening = self.batched(backend.device), 1
+        run = self.batched(backend.device)
+        widening = 1
         alone: Any = self.module(to_numpy(weights[0])).to(backend.device) if len(weights) == 1 else None
         if isinstance(self._module, BoardNetwork):
-            alone, widening = alone and alone.to(memory_format=torch.channels_last), 16
+            alone = alone and alone.to(memory_format=torch.channels_last)
+            widening = 16
 
         @torch.no_grad()
         def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
-            inputs, count = torch.as_tensor(backend.array(observations)), len(observations)
+            inputs = torch.as_tensor(backend.array(observations))
+            count = len(observations)
             wanted = torch.arange(count, device=inputs.device) if rows is None else torch.as_tensor(rows)
             # One network runs on just the wanted rows. Of several, those with a wanted row run on all theirs.
             group = 1 if len(weights) == 1 else count // len(weights)
@@ -194,7 +203,8 @@ class ModulePolicy(Policy):
             at_once = max(1, PASS_NUMBERS * (1 if backend.on_host else 64) // (groups[0].numel() * widening))
             scores = None
             for part in torch.unique_consecutive(wanted // group).split(at_once):
-                first, last = int(part[0]), int(part[-1])
+                first = int(part[0])
+                last = int(part[-1])
                 # Gathering a network's weights takes as long as running it, so a range with few gaps runs whole.
                 chosen = slice(first, last + 1) if last - first < 1.5 * len(part) else part
                 x = self.preprocess(groups[chosen])

@@ -39,7 +39,7 @@ class DenseNetwork(nn.Sequential):
         if self.head == "scorer":
             return super().forward(observations).squeeze(-1)
         outputs = super().forward(observations.flatten(1))
-        if self.head == "either":  # as scores for running and for jumping
+        if self.head == "binary":  # as a score for each of the two actions
             return nn.functional.pad(outputs.amax(1, keepdim=True), (1, 0))
         return outputs
 
@@ -47,7 +47,8 @@ class DenseNetwork(nn.Sequential):
 def compiled_twin(module: nn.Module) -> Network | None:
     """The `Network` that computes the same on flat observations, if the module is plain layers in a row."""
     layers: list[Any] = list(module) if type(module) is nn.Sequential else [module]
-    linear, kinds = layers[::2], {type(layer) for layer in layers[1::2]} or {nn.ReLU}
+    linear = layers[::2]
+    kinds = {type(layer) for layer in layers[1::2]} or {nn.ReLU}
     names: list[Any] = [name for name, kind in ACTIVATIONS.items() if kinds == {kind}]
     hooked = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
     if len(layers) % 2 == 0 or not names or hooked or any(type(layer) is not nn.Linear for layer in linear):
@@ -66,7 +67,8 @@ class Table(nn.Module):
     def __init__(self, cells: int, marks: int) -> None:
         super().__init__()
         self.values = nn.Parameter(torch.zeros(marks**cells, cells))
-        self.cells, self.marks = cells, marks
+        self.cells = cells
+        self.marks = marks
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         marks = observations.reshape(-1, self.cells, self.marks).argmax(2)
@@ -90,7 +92,9 @@ class ImageNetwork(nn.Module):
         self.convolutions = nn.Sequential()
         for filters, kernel, stride in convolutions:
             self.convolutions.extend([nn.Conv2d(channels, filters, kernel, stride), ACTIVATIONS[activation]()])
-            channels, height, width = filters, (height - kernel) // stride + 1, (width - kernel) // stride + 1
+            channels = filters
+            height = (height - kernel) // stride + 1
+            width = (width - kernel) // stride + 1
         self.dense = DenseNetwork(Network((channels * height * width, *hidden, outputs), activation))  # type: ignore[arg-type]
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:

@@ -5,9 +5,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from neuro_agents.checked import checked
+from neuro_agents.common.checked import checked
 from neuro_agents.task import Task
-from neuro_envs.core.compiler import Array
+from neuro_envs.devices import Array
 
 
 @checked

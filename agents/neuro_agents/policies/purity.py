@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from neuro_agents.seeds import seeded_global_generators
+from neuro_agents.common.seeds import seeded_global_generators
 from neuro_envs import UsageError
 
 MAX_DEPTH = 24  # of the search through a module's attributes

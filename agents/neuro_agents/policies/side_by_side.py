@@ -36,7 +36,8 @@ class _Layer(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, dims: Any, function: Any, images: torch.Tensor, *rest: Any) -> tuple[torch.Tensor, int]:
-        count, images = info.batch_size, _as_channels(images, dims[1])
+        count = info.batch_size
+        images = _as_channels(images, dims[1])
         if function is functional.conv2d:
             weight, bias = (_stacked(tensor, dim, count) for tensor, dim in zip(rest[:2], dims[2:], strict=False))
             weight = weight.to(memory_format=torch.channels_last) if weight.is_cpu else weight

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from neuro_agents.checked import checked
+from neuro_agents.common.checked import checked
 
 MAX_SIMULATIONS = 20_000
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neuro_agents.search.tree import DESCEND, EXPAND, ILLEGAL, IMPROVE_ROOTS, ROOT, Trees
-from neuro_envs.core.batch import Batch, Report
-from neuro_envs.core.compiler import Array
-from neuro_envs.core.game import Game
+from neuro_envs.core.batch import Batch, StepResult
+from neuro_envs.devices import Array
 
 Assess = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From observations to scores (batch, actions) and values (batch,) for the player to move."""
@@ -27,26 +26,30 @@ def worth(lead: Array) -> Array:
     return lead / (abs(lead) + 0.5)
 
 
-def mover_signs(records: np.ndarray) -> np.ndarray:
-    return 1 - 2 * records["turn"].astype(np.int64)
+def mover_signs(batch: Batch) -> np.ndarray:
+    """+1 where the first player is to move, and -1 for the second."""
+    return 1 - 2 * batch.to_play
 
 
 class Search:
-    """One tree for each of `states`. A round sends `width` simulations down each, and assesses the leaves at once.
+    """One tree for each game of `roots`. A round sends `width` simulations down each, and assesses the leaves at once.
 
-    `game` must have no opponent. Only the `allowed` moves are tried at the roots.
+    The games must have no opponent. Only the `allowed` moves are tried at the roots.
     """
 
-    def __init__(self, game: Game, assess: Assess, states: Array, simulations: int, width: int, allowed: Array) -> None:
-        self._game, self._assess, self._width = game, assess, min(width, simulations)
-        self._rounds, count = -(-simulations // self._width), len(states)
-        room = 1 + self._rounds * self._width
-        self._trees = Trees.empty(count, room, game.rules.actions)
-        self._states = np.empty((count, room, game.rules.words), np.int64)
+    def __init__(self, roots: Batch, assess: Assess, simulations: int, width: int, allowed: Array) -> None:
+        self._assess = assess
+        self._width = min(width, simulations)
+        self._rounds = -(-simulations // self._width)
+        self._count = len(roots)
+        self._actions = roots.game.rules.actions
+        self._capacity = 1 + self._rounds * self._width  # nodes in a tree
+        self._trees = Trees.empty(self._count, self._capacity, self._actions)
+        self._positions = roots.clone(np.arange(self._count).repeat(self._capacity))  # one for each node
         began = perf_counter()
-        roots, batch = np.zeros((count, 4), np.int64), Batch.of(game, states)
-        roots[:, 0] = range(count)
-        self._expand(roots, batch, batch.look()._replace(masks=allowed))
+        leaves = np.zeros((self._count, 4), np.int64)
+        leaves[:, 0] = range(self._count)
+        self._expand(leaves, roots, roots.observe()._replace(masks=allowed))
         self._round_seconds = (perf_counter() - began) * self._width / 3  # a guess, until a round has been timed
 
     def run(self, noise: Array = 0, deadline: float = inf) -> Findings:
@@ -54,7 +57,8 @@ class Search:
         scores = self._trees.scores[:, ROOT]
         ranked = np.argsort(-(scores + noise), 1)[:, : self._width]
         legal = (scores > ILLEGAL).sum(1, keepdims=True)
-        phases, began = max(1, (ranked.shape[1] - 1).bit_length()), perf_counter()
+        phases = max(1, (ranked.shape[1] - 1).bit_length())
+        began = perf_counter()
         for number in range(self._rounds):
             now = perf_counter()
             if now + self._round_seconds > deadline:
@@ -68,7 +72,8 @@ class Search:
         return Findings(self._best_first(ranked, noise)[:, 0], policies / policies.sum(1, keepdims=True), values)
 
     def _improved(self) -> tuple[np.ndarray, np.ndarray]:
-        scores, values = np.empty(self._trees.scores[:, ROOT].shape), np.empty(len(self._states))
+        scores = np.empty((self._count, self._actions))
+        values = np.empty(self._count)
         IMPROVE_ROOTS.call(self._trees, scores, values)
         return scores, values
 
@@ -76,18 +81,20 @@ class Search:
         scores = np.take_along_axis(self._improved()[0] + noise, moves, 1)
         return np.take_along_axis(moves, np.argsort(-scores, 1), 1)
 
-    def _simulate(self, firsts: np.ndarray) -> None:
-        leaves, room = np.empty((firsts.size, 4), np.int64), np.empty(self._game.rules.actions)
-        leaves = leaves[: DESCEND.call(self._trees, np.ascontiguousarray(firsts), leaves, room)]
+    def _simulate(self, first_moves: np.ndarray) -> None:
+        leaves = np.empty((first_moves.size, 4), np.int64)
+        scratch = np.empty(self._actions)
+        leaves = leaves[: DESCEND.call(self._trees, np.ascontiguousarray(first_moves), leaves, scratch)]
         if len(leaves):
-            trees, _, parents, actions = leaves.T
-            batch = Batch.of(self._game, self._states[trees, parents])
-            self._expand(leaves, batch, batch.step(actions))
+            trees, nodes, parents, actions = leaves.T
+            batch = self._positions.clone(trees * self._capacity + parents)
+            step = batch.step(actions)
+            self._positions.restore(batch, trees * self._capacity + nodes)
+            self._expand(leaves, batch, step)
 
-    def _expand(self, leaves: np.ndarray, batch: Batch, report: Report) -> None:
-        self._states[leaves[:, 0], leaves[:, 1]] = batch.states
-        records = batch.records()
-        scores, values = self._assess(report.observations)
-        signs, ended = mover_signs(records), records["over"].copy()
-        scores = np.where(report.masks, scores.clip(ILLEGAL / 10, -ILLEGAL / 10), ILLEGAL).astype(np.float32, order="C")
-        EXPAND.call(self._trees, leaves, scores, np.where(ended, worth(records["lead"]), signs * values), signs, ended)
+    def _expand(self, leaves: np.ndarray, batch: Batch, step: StepResult) -> None:
+        scores, values = self._assess(step.observations)
+        signs = mover_signs(batch)
+        scores = np.where(np.asarray(step.masks), scores.clip(ILLEGAL / 10, -ILLEGAL / 10), ILLEGAL)
+        values = np.where(step.ended, worth(batch.lead), signs * values)
+        EXPAND.call(self._trees, leaves, scores.astype(np.float32, order="C"), values, signs, step.ended)

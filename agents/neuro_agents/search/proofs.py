@@ -6,9 +6,8 @@ import numpy as np
 
 from neuro_envs import OutOfReachError
 from neuro_envs.core.batch import Batch
-from neuro_envs.core.compiler import State
-from neuro_envs.core.game import readable
 from neuro_envs.core.two_player import PERFECT, Prover, movers_lead
+from neuro_envs.kit import State
 
 EXACT_UP_TO = 24  # legal moves. From there on the margin counts, and before only who wins.
 REPLIES = 12  # that are tried for each trap
@@ -18,8 +17,10 @@ class Proofs:
     """For the position in `batch`. The solver stops after `effort` on any one position, or at the `deadline`."""
 
     def __init__(self, prover: Prover, batch: Batch, effort: int, deadline: float) -> None:
-        self._prover, self._batch, self._limits = prover, batch, (effort, deadline)
-        self._state = readable(batch.records()[0])
+        self._prover = prover
+        self._batch = batch
+        self._limits = (effort, deadline)
+        self._state = batch.state(0)
         self._left: list[int] = []
 
     def narrow(self, moves: list[int]) -> list[int]:
@@ -31,14 +32,17 @@ class Proofs:
         return self._left
 
     def _prove(self, moves: list[int]) -> None:
-        prover, lead, needed = self._prover, movers_lead(self._state), None
+        prover = self._prover
+        lead = movers_lead(self._state)
+        needed = None
         prover.consider(self._state, *self._limits)
         for goal in (1 - lead, -lead):  # to win, or else to draw
             self._left = list(moves)
             while len(self._left) > 1 and not prover.keeps(self._left[0], goal):
                 del self._left[0]
             if prover.keeps(self._left[0], goal):
-                needed, self._left = goal, self._left[:1]
+                needed = goal
+                self._left = self._left[:1]
                 break
         else:
             self._left = moves
@@ -51,17 +55,20 @@ class Proofs:
 
     def _set_trap(self, moves: list[int], needed: int | None) -> None:
         """Of the moves that keep what is `needed`, the one that does best against a sound player who does not plan."""
-        prover, best = self._prover, 0 if needed is None else REPLIES * int(movers_lead(self._state) + needed == 0)
-        heuristics = [code for code in self._batch.game.players.values() if code != PERFECT]
+        prover = self._prover
+        best = 0 if needed is None else REPLIES * int(movers_lead(self._state) + needed == 0)
+        players = self._batch.game.players
+        strongest_heuristic = max((name for name in players if players[name] != PERFECT), key=players.__getitem__)
         for move in moves:
             prover.consider(self._state, *self._limits)
             if needed is None or prover.keeps(move, needed):
-                trial = Batch.of(self._batch.game, self._batch.states.repeat(REPLIES, 0))
-                for name, value in (("opponent", max(heuristics)), ("seat", self._state.turn), ("rng", range(REPLIES))):
-                    trial.records()[name] = value
+                trial = self._batch.clone(np.zeros(REPLIES, int))
+                trial.play_against(strongest_heuristic)
+                trial.reseed(np.arange(REPLIES))
                 trial.step(np.full(REPLIES, move))
-                if (points := sum(self._points(readable(record)) for record in trial.records())) > best:
-                    best, self._left = points, [move]
+                if (points := sum(self._points(trial.state(i)) for i in range(REPLIES))) > best:
+                    best = points
+                    self._left = [move]
                 if best == 2 * REPLIES:
                     return
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuro_envs.core.compiler import Array, Compiled, cpu_rule
+from neuro_envs.kit import Array, Compiled, cpu_rule
 
 ROOT = NO_NODE = 0
 AWAITED, OPEN, ENDED = range(3)
 ILLEGAL = -1e4  # as a score: no probability, and no NaN in a product with 0
-CAUTION, TRUST = 50, 0.2  # a value counts for (CAUTION + the most visits) * TRUST in the scores
+C_VISIT, C_SCALE = 50, 0.2  # a value counts for (C_VISIT + the most visits) * C_SCALE in the scores
 
 NODE = np.dtype(
     [
@@ -45,22 +45,30 @@ class Trees(NamedTuple):
 @cpu_rule
 def improve(trees: Trees, t: int, node: int, out: Array) -> float:
     """Write the node's scores, each raised by its move's value, and return the node's value. Both for its mover."""
-    nodes, scores, children = trees.nodes[t], trees.scores[t, node], trees.children[t, node]
-    top, sign = ILLEGAL, nodes[node].sign
+    nodes = trees.nodes[t]
+    scores = trees.scores[t, node]
+    children = trees.children[t, node]
+    top = ILLEGAL
+    sign = nodes[node].sign
     for action in range(len(scores)):
         top = max(top, scores[action])
-    weighed, weight, returned, most = 0.0, 1e-30, 0, 0
+    weighed = 0.0
+    weight = 1e-30
+    returned = 0
+    most = 0
     for action in range(len(scores)):
         child = nodes[children[action]]
         if children[action] != NO_NODE and child.returned > 0:
             chance = np.exp(scores[action] - top)
-            weighed, weight = weighed + chance * child.total / child.returned, weight + chance
-            returned, most = returned + child.returned, max(most, child.returned)
+            weighed = weighed + chance * child.total / child.returned
+            weight = weight + chance
+            returned = returned + child.returned
+            most = max(most, child.returned)
     value = (nodes[node].guess + returned * weighed / weight) / (1 + returned)  # also that of the moves not tried
     for action in range(len(scores)):
         child = nodes[children[action]]
         tried = children[action] != NO_NODE and child.returned > 0
-        out[action] = scores[action] + (CAUTION + most) * TRUST * sign * (
+        out[action] = scores[action] + (C_VISIT + most) * C_SCALE * sign * (
             child.total / child.returned if tried else value
         )
     return sign * value
@@ -70,7 +78,10 @@ def improve(trees: Trees, t: int, node: int, out: Array) -> float:
 def next_action(trees: Trees, t: int, node: int, room: Array) -> int:
     """The move whose share of the visits lags furthest behind its improved probability."""
     improve(trees, t, node, room)
-    top, total, best, lag = ILLEGAL, 0.0, 0, -2.0
+    top = ILLEGAL
+    total = 0.0
+    best = 0
+    lag = -2.0
     for action in range(len(room)):
         top = max(top, room[action])
     for action in range(len(room)):
@@ -80,7 +91,8 @@ def next_action(trees: Trees, t: int, node: int, room: Array) -> int:
         child = trees.children[t, node, action]
         behind = room[action] / total - (child != NO_NODE) * trees.nodes[t, child].visits / trees.nodes[t, node].visits
         if trees.scores[t, node, action] > ILLEGAL and behind > lag:
-            best, lag = action, behind
+            best = action
+            lag = behind
     return best
 
 
@@ -102,17 +114,22 @@ def _descend(trees: Trees, firsts: Array, leaves: Array, room: Array) -> int:
     for t in range(len(firsts)):
         nodes = trees.nodes[t]
         for k in range(firsts.shape[1]):
-            node, action = ROOT, firsts[t, k]
+            node = ROOT
+            action = firsts[t, k]
             child = trees.children[t, node, action]
             while child != NO_NODE and nodes[child].status == OPEN:
-                node, action = child, next_action(trees, t, child, room)
+                node = child
+                action = next_action(trees, t, child, room)
                 child = trees.children[t, node, action]
             if child == NO_NODE:
                 child = trees.children[t, node, action] = trees.sizes[t]
                 trees.sizes[t] += 1
                 nodes[child].parent = node
                 add_up(nodes, child, 0.0, 1, 0)
-                leaves[count, 0], leaves[count, 1], leaves[count, 2], leaves[count, 3] = t, child, node, action
+                leaves[count, 0] = t
+                leaves[count, 1] = child
+                leaves[count, 2] = node
+                leaves[count, 3] = action
                 count += 1
             elif nodes[child].status == ENDED:
                 add_up(nodes, child, nodes[child].guess, 1, 1)
@@ -121,11 +138,15 @@ def _descend(trees: Trees, firsts: Array, leaves: Array, room: Array) -> int:
 
 def _expand(trees: Trees, leaves: Array, scores: Array, values: Array, signs: Array, ended: Array) -> None:
     for i in range(len(leaves)):
-        t, node = leaves[i, 0], leaves[i, 1]
+        t = leaves[i, 0]
+        node = leaves[i, 1]
         leaf = trees.nodes[t, node]
-        leaf.guess, leaf.sign, leaf.status = values[i], signs[i], ENDED if ended[i] else OPEN
+        leaf.guess = values[i]
+        leaf.sign = signs[i]
+        leaf.status = ENDED if ended[i] else OPEN
         for action in range(scores.shape[1]):
-            trees.scores[t, node, action], trees.children[t, node, action] = scores[i, action], NO_NODE
+            trees.scores[t, node, action] = scores[i, action]
+            trees.children[t, node, action] = NO_NODE
         add_up(trees.nodes[t], node, values[i], 0, 1)
 
 
@@ -134,4 +155,6 @@ def _improve_roots(trees: Trees, scores: Array, values: Array) -> None:
         values[t] = improve(trees, t, ROOT, scores[t])
 
 
-DESCEND, EXPAND, IMPROVE_ROOTS = Compiled(_descend), Compiled(_expand), Compiled(_improve_roots)
+DESCEND = Compiled(_descend)
+EXPAND = Compiled(_expand)
+IMPROVE_ROOTS = Compiled(_improve_roots)

@@ -59,7 +59,8 @@ def run(name: str) -> bool:
     """Whether the example ran and learned."""
     print(f"\n== {name}", flush=True)
     try:
-        python, libraries = python_for(name), (*EXAMPLES[name].libraries, "gymnasium", "torch")
+        python = python_for(name)
+        libraries = (*EXAMPLES[name].libraries, "gymnasium", "torch")
         subprocess.run([python, "-c", PRINT_VERSIONS, *libraries], check=True)
         began = time.perf_counter()
         # These networks are too small to gain from threads.

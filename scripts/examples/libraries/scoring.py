@@ -23,7 +23,8 @@ def success_rate(policy: Policy, env_id: str = TIC_TAC_TOE, episodes: int = 2000
     """The share of episodes that are won or passed. An illegal move loses."""
     envs: Any = gym.make_vec(env_id, episodes)
     observations, _ = envs.reset(seed=seed)
-    playing, successes = np.ones(episodes, bool), 0
+    playing = np.ones(episodes, bool)
+    successes = 0
     while playing.any():
         actions = policy(torch.from_numpy(observations), torch.from_numpy(envs.action_masks()).bool())
         observations, _, ended, _, info = envs.step(actions)

@@ -26,7 +26,8 @@ def make_env() -> Any:
 def main() -> None:
     torch.manual_seed(0)
     np.random.seed(0)
-    env, envs = make_env(), DummyVectorEnv([make_env] * GAMES)
+    env = make_env()
+    envs = DummyVectorEnv([make_env] * GAMES)
     envs.seed(0)
     network = Net(
         state_shape=env.observation_space["obs"].shape,

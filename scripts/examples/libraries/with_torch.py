@@ -8,14 +8,16 @@ import torch
 from scoring import TIC_TAC_TOE, conclude, success_rate
 from torch import Tensor, nn
 
-GAMES, STEPS = 2048, 800
+GAMES = 2048
+STEPS = 800
 
 
 def main(device: str) -> None:
     torch.manual_seed(0)
     # With same-step resets every observation has a legal move, so no step has to be left out.
     envs: Any = gym.make_vec(TIC_TAC_TOE, GAMES, device=device, autoreset_mode="SameStep")
-    inputs, moves = envs.single_observation_space.shape[0], envs.single_action_space.n
+    inputs = envs.single_observation_space.shape[0]
+    moves = envs.single_action_space.n
     network = nn.Sequential(nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, moves + 1)).to(device)
     optimizer = torch.optim.Adam(network.parameters(), 1e-2)
 

@@ -12,7 +12,10 @@ from torchrl.objectives.value import GAE
 
 from neuro_envs.adapters.masks import VectorMaskInObservation
 
-GAMES, STEPS, ROUNDS, EPOCHS = 256, 16, 40, 8
+GAMES = 256
+STEPS = 16
+ROUNDS = 40
+EPOCHS = 8
 
 
 def main() -> None:

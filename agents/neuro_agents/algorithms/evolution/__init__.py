@@ -1,0 +1,1 @@
+"""Algorithms that breed or sample a population, on EvoTorch."""

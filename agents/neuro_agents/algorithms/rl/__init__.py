@@ -1,0 +1,1 @@
+"""Reinforcement learning: PPO, DQN and Q-learning."""

@@ -1,0 +1,1 @@
+"""Gradient descent on labelled positions: imitation and self-play."""

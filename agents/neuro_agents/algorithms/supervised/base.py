@@ -1,0 +1,194 @@
+"""What imitation and self-play share: a network that learns lessons by gradient descent."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from time import perf_counter
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import nn
+
+from neuro_agents.algorithms.base import Generation, State, Trainer
+from neuro_agents.algorithms.job import Job, Override
+from neuro_agents.algorithms.optimisers import optimiser_state, restore_optimiser
+from neuro_agents.algorithms.settings import Positive, Rate, Settings
+from neuro_agents.common.checked import checked
+from neuro_agents.common.deadline import OutOfTimeError, check_time
+from neuro_agents.common.seeds import derive, seeded_global_generators
+from neuro_agents.policies import Policy, policy_from
+from neuro_agents.policies.boards import BoardNetwork
+from neuro_agents.policies.catalogue import Depth, Filters
+from neuro_agents.policies.threads import threads_for
+from neuro_agents.search.tree import ILLEGAL
+from neuro_agents.task import Task
+from neuro_envs import UsageError
+from neuro_envs.kit import SYMMETRIES
+
+WARM_UP = 50  # updates
+LAST_RATE = 0.02  # of the learning rate, when the run reaches its limit
+MAX_NUMBERS = 2**30  # observed numbers in the games of one generation
+
+
+@checked
+class GradientSettings(Settings):
+    boards: Annotated[tuple[dict[str, int], ...], Field(max_length=16)] = ()  # options of each size to play on
+    games: Annotated[int, Field(ge=1, le=2**16)] = 64  # on each board, in each generation
+    batch_size: Annotated[int, Field(ge=2, le=2**16)] = 128
+    learning_rate: Positive = 3e-3  # AdamW's. It falls in a line as the run nears its limit.
+    weight_decay: Rate = 0.01
+    precision: Literal["float32", "bfloat16"] = "float32"
+    filters: Filters = 64
+    depth: Depth = 6
+
+
+class Samples(NamedTuple):
+    """Positions of one board, with what to learn in each."""
+
+    observations: torch.Tensor
+    masks: torch.Tensor
+    targets: torch.Tensor  # a weight for each action: 1 for all that are right, or else probabilities
+    values: torch.Tensor  # for the player to move
+
+    def rows(self, chosen: Any) -> "Samples":
+        return Samples(*(part[chosen] for part in self))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Samples"]) -> "Samples":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def board_tasks(job: Job) -> list[Task]:
+    """The boards to play on, with the trainer moving for both sides."""
+    tasks = [job.task.but(opponent=None, **board) for board in job.settings.boards or [{}]]
+    if (numbers := sum(job.settings.games * task.outputs * np.prod(task.shape) for task in tasks)) > MAX_NUMBERS:
+        raise UsageError(f"a generation's games would hold {numbers:,} numbers, over the limit of {MAX_NUMBERS:,}")
+    return tasks
+
+
+def board_policy(task: Task, settings: Any, kind: str) -> Policy | None:
+    """A fully convolutional network, if the observation is planes."""
+    if not (task.game and task.game.two_players):
+        raise UsageError(f"imitation and self-play are for the two-player games, not {task.name}")
+    layout = task.game.rules.observation.layout
+    sizes = {"planes": task.shape[0], "layout": layout, "filters": settings.filters, "depth": settings.depth}
+    return policy_from({"kind": kind, **sizes}) if layout else None
+
+
+class GradientTrainer(Trainer):
+    """A subclass supplies `batches`, and may add to `loss`."""
+
+    improves_steadily = True
+
+    @classmethod
+    def overrides(cls, job: Job) -> dict[str, Override]:
+        return {"opponents": Override(f"{job.algo} chooses the players of its games itself")}
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.settings = job.settings
+        self.policy = job.policy
+        self.module: Any = job.policy.module(job.first_weights())
+        if not any(tensor.any() for tensor in self.module.parameters()):
+            with seeded_global_generators(derive(job.seed, "weights")):
+                self.module.apply(lambda layer: getattr(layer, "reset_parameters", lambda: None)())
+        self.module.to(job.device, memory_format=torch.channels_last).eval()
+        self.learned = [tensor for tensor in self.module.parameters() if tensor.requires_grad]
+        self.optimiser = torch.optim.AdamW(self.learned, weight_decay=self.settings.weight_decay, fused=True)
+        self.rounds = self.updates = self.steps = self.all_steps = 0
+        self.seconds = 0.0
+
+    @abstractmethod
+    def batches(self, rng: np.random.Generator) -> Iterator[Samples]:
+        """One generation's. Add the moves that were played for them to `steps`."""
+
+    def is_finished(self) -> bool:
+        return False
+
+    def step(self) -> Generation:
+        began = perf_counter()
+        self.steps = 0
+        agreement = []
+        rng = np.random.default_rng(derive(self.job.seed, "training", self.rounds))
+        with threads_for(self.policy):
+            for lessons in self.batches(rng):
+                check_time()
+                agreement.append(self._learn(lessons, int(rng.integers(SYMMETRIES))))
+            finished = self.is_finished()
+        weights = self.policy.weights_of(self.module)
+        if not np.isfinite(weights).all():
+            raise UsageError("the weights have become NaN or infinite: lower the learning_rate")
+        self.rounds = self.rounds + 1
+        self.all_steps = self.all_steps + self.steps
+        self.seconds += perf_counter() - began
+        mean = float(torch.stack(agreement).mean()) if agreement else None
+        return Generation(weights, None, mean, self.steps, finished)
+
+    def _learn(self, lessons: Samples, symmetry: int) -> torch.Tensor:
+        settings = self.settings
+        used = ((self.rounds, settings.generations), (self.seconds, settings.time_limit))
+        done = max(
+            (amount / limit for amount, limit in (*used, (self.all_steps, settings.step_limit)) if limit), default=0
+        )
+        self.updates += 1
+        self.optimiser.param_groups[0]["lr"] = (
+            settings.learning_rate * min(self.updates / WARM_UP, 1) * max(1 - done, LAST_RATE)
+        )
+        self.module.train()
+        scores, values = self.assess(lessons.observations, lessons.masks, symmetry)
+        self.optimiser.zero_grad()
+        self.loss(scores.log_softmax(1), values, lessons).backward()
+        nn.utils.clip_grad_norm_(self.learned, 1, foreach=True)
+        self.optimiser.step()
+        self.module.eval()
+        return agrees(scores.detach(), lessons).mean()
+
+    def loss(self, log_chances: torch.Tensor, values: Any, lessons: Samples) -> torch.Tensor:
+        """Cross-entropy. Where several moves are right, the network may share its choice out as it likes."""
+        several = lessons.targets.sum(1) > 1.5
+        any_right = (log_chances + ILLEGAL * (lessons.targets == 0)).logsumexp(1)
+        return -any_right.where(several, (log_chances * lessons.targets).sum(1)).mean()
+
+    def assess(self, observations: torch.Tensor, masks: torch.Tensor, symmetry: int = 0) -> tuple[torch.Tensor, Any]:
+        """The scores of the legal moves, and the values if the network has any."""
+        inputs = self.policy.preprocess(observations)
+        with torch.autocast(inputs.device.type, torch.bfloat16, self.settings.precision == "bfloat16"):
+            is_board = isinstance(self.module, BoardNetwork)
+            scores, values = self.module.assess(inputs, symmetry) if is_board else (self.module(inputs), None)
+        return scores.float().reshape(masks.shape).masked_fill(masks == 0, ILLEGAL), values
+
+    def unfinished(self, error: OutOfTimeError) -> Generation:
+        return Generation(self.policy.weights_of(self.module), None, None, self.steps)
+
+    def state(self) -> State:
+        state: State = {
+            "weights": self.policy.weights_of(self.module),
+            "counts": np.array([self.rounds, self.all_steps, self.seconds], float),
+            "updates": np.array(self.updates),
+        }
+        return state | optimiser_state(self.optimiser)
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.module.load_state_dict(self.policy.module(self.policy.completed(state["weights"])).state_dict())
+        restore_optimiser(self.optimiser, state)
+        rounds, steps, self.seconds = state["counts"].tolist()
+        self.rounds = int(rounds)
+        self.all_steps = int(steps)
+        self.updates = int(state.get("updates", 0))
+
+
+def agrees(scores: torch.Tensor, lessons: Samples) -> torch.Tensor:
+    """1 where the best score is that of a move that the teacher might well play."""
+    chosen = lessons.targets.gather(1, scores.argmax(1, keepdim=True))[:, 0]
+    return (chosen >= lessons.targets.amax(1) / 4).float()
+
+
+def shuffled(sets: Sequence[Samples], size: int, rng: np.random.Generator) -> Iterator[Samples]:
+    """One pass over all the lessons, in batches of one board each."""
+    sets = [lessons for lessons in sets if len(lessons.masks)]
+    orders = [rng.permutation(len(lessons.masks)) for lessons in sets]
+    parts = [(k, part) for k, order in enumerate(orders) for part in np.array_split(order, -(-len(order) // size))]
+    for number in rng.permutation(len(parts)):
+        k, chosen = parts[number]
+        yield sets[k].rows(torch.as_tensor(chosen))

@@ -1,0 +1,1 @@
+"""Small tools that every layer uses: checked settings, files, seeds and deadlines."""

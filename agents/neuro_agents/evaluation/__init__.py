@@ -1,0 +1,1 @@
+"""Playing and scoring agents: evaluations, board scores, tournaments and their intervals."""

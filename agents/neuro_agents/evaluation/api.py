@@ -1,0 +1,104 @@
+"""Scoring an agent on episodes that no training has seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from neuro_agents.agent import Agent
+from neuro_agents.common.seeds import derive
+from neuro_agents.evaluation.board_scores import BoardScores, board_scores, option_text
+from neuro_agents.evaluation.evaluator import Evaluator, choose_device
+from neuro_agents.evaluation.intervals import Share, mean_interval
+from neuro_envs.devices import to_numpy
+from neuro_envs.errors import check_int
+
+MAX_EPISODES = 10**8
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Intervals are 95%. The success figures are None for an environment that never tells of success.
+
+    Where nothing is random, the episodes are `repeats`. Each different one then counts once, without intervals.
+    """
+
+    env_id: str
+    episodes: int
+    success_rate: float | None
+    success_interval: tuple[float, float] | None
+    mean_return: float
+    return_interval: tuple[float, float] | None
+    mean_steps: float
+    board: BoardScores | None = None  # for two-player games
+    options: dict[str, str] = field(default_factory=dict)  # of the environment
+    repeats: bool = False
+
+    def __str__(self) -> str:
+        options = ", ".join(f"{name}={value}" for name, value in self.options.items())
+        env = f"{self.env_id} ({options})" if options else self.env_id
+        if self.repeats:
+            lines = [
+                f"{self.episodes:,} different episode(s) of {env}. All others repeat these, so there is no interval"
+            ]
+        else:
+            lines = [f"{self.episodes:,} unseen episodes of {env}, with 95% intervals"]
+        if self.success_rate is not None:
+            lines.append(f"  success      {Share(self.success_rate, self.success_interval)}")
+        interval = " ({:.3f} to {:.3f})".format(*self.return_interval) if self.return_interval else ""
+        return "\n".join(
+            [*lines, f"  mean return  {self.mean_return:.3f}{interval}", *(self.board.lines() if self.board else ())]
+        )
+
+
+def default_episodes(agent: Agent) -> int:
+    """As many as take a few seconds. The network has no say, so that any two are scored on the same episodes."""
+    if agent.budget:
+        return 10
+    if not agent.task.game:
+        return 100
+    return 1_000 if agent.task.is_image else 10_000
+
+
+def evaluate(
+    agent: Agent,
+    episodes: int | None = None,
+    seed: int = 0,
+    *,
+    device: Any = "cpu",
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Evaluation:
+    """Success rate and mean return. `env` and `env_kwargs` replace the agent's environment and options."""
+    agent = agent.on(env, **(env_kwargs or {}))
+    agent.check_options_known(agent.env_kwargs)
+    episodes = default_episodes(agent) if episodes is None else check_int("episodes", episodes, 1, MAX_EPISODES)
+    evaluator = Evaluator(agent.task, agent.acting, choose_device(device, agent.task))
+    game = agent.task.game
+    seed = derive(seed, "test")
+    if agent.task.may_never_end:  # one endless episode is found out far sooner than a hundred
+        evaluator.play(agent.weights[None], 1, seed)
+    played = evaluator.play(agent.weights[None], episodes, seed)
+    returns, steps, successes = (to_numpy(result)[0] for result in played)
+    counted = np.arange(episodes)
+    seats = 2 if game and game.two_players else 1
+    look_alike = len(np.unique(steps)) <= seats and len(np.unique(returns)) <= seats
+    distinct = evaluator.distinct_episodes(agent.weights, seed, seats) if look_alike else None
+    sampled = distinct is None
+    if distinct is not None:
+        counted = distinct[distinct < episodes]
+        returns, steps, successes = (result[counted] for result in (returns, steps, successes))
+    success = Share.of(successes.sum(), len(counted), sampled) if evaluator.tells_success else None
+    return Evaluation(
+        env_id=agent.env_id,
+        episodes=len(counted),
+        success_rate=success.rate if success else None,
+        success_interval=success.interval if success else None,
+        mean_return=float(returns.mean(dtype=float)),
+        return_interval=mean_interval(returns) if sampled else None,
+        mean_steps=float(steps.mean()),
+        board=board_scores(agent, returns, seed, counted, sampled) if game and game.oracle else None,
+        options={name: option_text(value) for name, value in agent.task.options.items()},
+        repeats=not sampled,
+    )

@@ -1,0 +1,134 @@
+"""What `evaluate` adds for two-player games: results by seat, and the distance from perfect play."""
+
+import reprlib
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neuro_agents.agent import Agent
+from neuro_agents.evaluation.intervals import Share
+from neuro_agents.evaluation.players import agent_player
+from neuro_agents.playing import play, walk_game_tree
+from neuro_envs import OutOfReachError
+from neuro_envs.core.batch import Batch, StepResult
+from neuro_envs.core.two_player import SEATS
+from neuro_envs.kit import State
+
+WALKABLE_ACTIONS = 9  # up to this many, every line of play can be walked
+JUDGED_MOVES = 4_000  # games are judged until they hold about this many edges or cells
+JUDGING_EFFORT = 10_000  # positions that the solver may search for one verdict
+SEATED_NUMBERS = 2**22  # observed numbers in one reset that only looks at the seats
+
+
+@dataclass(frozen=True)
+class Seat:
+    games: int
+    wins: Share
+    draws: Share
+    losses: Share
+    losable_games: int | None  # against any opponent at all; None where there are too many to walk
+
+    @classmethod
+    def of(cls, agent: Agent, seat: str, returns: np.ndarray, sampled: bool) -> "Seat":
+        wins, draws, losses = (Share.of((np.sign(returns) == sign).sum(), len(returns), sampled) for sign in (1, 0, -1))
+        losable = losable_games(agent, seat) if agent.task.outputs <= WALKABLE_ACTIONS else None
+        return cls(len(returns), wins, draws, losses, losable)
+
+
+@dataclass(frozen=True)
+class BoardScores:
+    opponent: str
+    seats: dict[str, Seat]
+    judged_moves: int  # those in the solver's reach, which on large boards is the end of each game
+    optimal_moves: Share | None
+
+    def lines(self) -> list[str]:
+        lines = []
+        for name, seat in self.seats.items():
+            lines += [f"  {name} to move, against {self.opponent}"]
+            lines += [f"    {kind:<11}{getattr(seat, kind)}" for kind in ("wins", "draws", "losses")]
+            if seat.losable_games is not None:
+                lines += [f"    {seat.losable_games:,} games can be lost, over every possible reply"]
+        if self.optimal_moves:
+            lines += [f"  optimal      {self.optimal_moves} of {self.judged_moves:,} moves in the solver's reach"]
+        return lines
+
+
+def losable_games(agent: Agent, seat: str) -> int:
+    """How many different games end in the agent's defeat, by trying every reply to each of its moves."""
+    game = agent.task.but(opponent=None, **_no_opening(agent)).game
+    assert game is not None
+
+    def branches(batch: Batch, step: StepResult) -> np.ndarray:
+        moves = np.array(step.masks)
+        its_turn = np.flatnonzero((batch.to_play == SEATS[seat]) & ~step.ended)
+        if len(its_turn):
+            choices = agent_player(batch, agent)(step, its_turn)
+            moves[its_turn] = np.arange(game.rules.actions) == choices[its_turn, None]
+        return moves
+
+    defeat = 1 if seat == "second" else -1  # as the first player's outcome
+    return sum(int((batch.outcome == defeat).sum()) for batch in walk_game_tree(game, branches))
+
+
+def _no_opening(agent: Agent) -> dict[str, int]:
+    return {"opening": 0} if "opening" in agent.env_kwargs else {}
+
+
+def seats_taken(agent: Agent, episodes: int, seed: int) -> np.ndarray:
+    """An episode's seat is drawn before the opponent moves, so a reset against a quick built-in one shows it."""
+    task = agent.task
+    assert task.game is not None
+    game = task.but(**task.options | {"opponent": next(iter(task.game.players))}).game
+    assert game is not None
+    batch = Batch(game, min(episodes, max(1, SEATED_NUMBERS // game.rules.observation.size)))
+    seats = []
+    for first in range(0, episodes, len(batch)):
+        batch.reset(seed + first)
+        seats.append(batch.seat)
+    return np.concatenate(seats)[:episodes]
+
+
+def judge_moves(agent: Agent, seeds: np.ndarray) -> tuple[int, int]:
+    """Play some games, and count the agent's optimal moves and all that the solver can judge."""
+    game = agent.task.game
+    assert game is not None
+    assert game.oracle is not None
+    seeds = seeds[: max(1, JUDGED_MOVES // game.rules.actions)]
+    batch = Batch(game, len(seeds))
+    player = agent_player(batch, agent)
+    histories: list[list[tuple[State, int]]] = [[] for _ in seeds]
+
+    def recording_player(step: StepResult, running: np.ndarray) -> np.ndarray:
+        actions = player(step, running)
+        for i in running:
+            histories[i].append((batch.state(i), actions[i]))
+        return actions
+
+    play(batch, batch.reset(seeds.tolist()), recording_player)
+    verdicts = []
+    for history in histories:
+        with suppress(OutOfReachError):  # backwards, as what comes before a position out of reach is out of reach too
+            for state, action in reversed(history):
+                verdicts.append(action in game.oracle(state, JUDGING_EFFORT).best_moves)
+    return sum(verdicts), len(verdicts)
+
+
+def board_scores(agent: Agent, returns: np.ndarray, seed: int, episodes: np.ndarray, sampled: bool) -> BoardScores:
+    """For the `returns` of the episodes seeded `seed + episodes`. Only a random sample of them gets intervals."""
+    optimal, judged = judge_moves(agent, seed + episodes[:JUDGED_MOVES])
+    taken = seats_taken(agent, int(episodes[-1]) + 1, seed)[episodes]
+    seats = {
+        name: Seat.of(agent, name, returns[taken == seat], sampled) for name, seat in SEATS.items() if seat in taken
+    }
+    opponent = option_text(agent.env_kwargs.get("opponent", "random"))
+    return BoardScores(opponent, seats, judged, Share.of(optimal, judged, sampled) if judged else None)
+
+
+def option_text(value: Any) -> str:
+    """An environment's option, for people to read."""
+    if callable(value):
+        return getattr(value, "source", None) or "the given player"
+    return value if isinstance(value, str) else reprlib.repr(np.asarray(value).tolist())

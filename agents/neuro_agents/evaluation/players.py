@@ -1,0 +1,23 @@
+"""An agent as a player in a batch of games."""
+
+import numpy as np
+
+from neuro_agents.agent import Agent
+from neuro_agents.playing import Player
+from neuro_envs.core.batch import Batch, StepResult
+
+
+def agent_player(batch: Batch, agent: Agent) -> Player:
+    """It sees the games by its own observation, whichever one the batch shows."""
+    game = agent.task.game
+    assert game is not None
+    sees_the_same = game.rules.observation == batch.game.rules.observation
+
+    def choose(step: StepResult, running: np.ndarray) -> np.ndarray:
+        seen = step if sees_the_same else batch.clone(running, game=game).observe()
+        rows = running if sees_the_same else slice(None)
+        actions = np.zeros(len(batch), np.int64)
+        actions[running] = agent.act(seen.observations[rows], None if seen.masks is None else seen.masks[rows])
+        return actions
+
+    return choose

@@ -1,0 +1,163 @@
+"""Every player against every other, with Elo ratings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from neuro_agents.agent import Agent
+from neuro_agents.common.files import PathLike
+from neuro_agents.common.seeds import derive
+from neuro_agents.evaluation.players import agent_player
+from neuro_agents.models.storage import load
+from neuro_agents.playing import Player, built_in_player, play
+from neuro_agents.task import OPENING, Task
+from neuro_envs import UsageError, make_game
+from neuro_envs.core.batch import Batch, StepResult
+from neuro_envs.core.two_player import OPPONENTS
+from neuro_envs.errors import check_int
+
+Entrant = Agent | PathLike
+MAX_PLAYERS = 32
+MAX_GAMES = 100_000
+RESAMPLES = 400
+ELO = 400 / np.log(10)
+
+
+@dataclass(frozen=True)
+class Match:
+    player: str
+    opponent: str
+    wins: int
+    draws: int
+    losses: int
+
+
+@dataclass(frozen=True)
+class Rating:
+    player: str
+    elo: float  # 0 for the player who was named first
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Tournament:
+    ratings: list[Rating]  # the best first
+    matches: list[Match]
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        """A Markdown table, with each row's wins, draws and losses against each column."""
+        cells = {(m.player, m.opponent): f"{m.wins}-{m.draws}-{m.losses}" for m in self.matches}
+        cells |= {(m.opponent, m.player): f"{m.losses}-{m.draws}-{m.wins}" for m in self.matches}
+        names = [rating.player for rating in self.ratings]
+        rows = [["Player", "Elo (95%)", *map(str, range(1, len(names) + 1))], ["---"] * (2 + len(names))]
+        for place, rating in enumerate(self.ratings, 1):
+            elo = "{:.0f} ({:.0f} to {:.0f})".format(rating.elo, *rating.interval)
+            name = " ".join(rating.player.replace("`", "'").replace("|", "\\|").split())
+            rows.append([f"{place}. `{name}`", elo, *(cells.get((rating.player, other), "") for other in names)])
+        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def tournament(
+    env: str,
+    players: Sequence[Entrant] | Mapping[str, Entrant],
+    *,
+    games: int = 100,
+    opening: int = 0,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Tournament:
+    """Each pair plays `games`, with seats alternating. Players are opponents' names, models or agents.
+
+    Two models would play the same game every time, so their games begin with at least two random moves, and all
+    with `opening`.
+    """
+    named = dict(players) if isinstance(players, Mapping) else {str(player): player for player in players}
+    if len(named) != len(players):
+        raise UsageError("two players have the same name: name each once, or give a dict of names and players")
+    check_int("the number of players", len(named), 2, MAX_PLAYERS)
+    options = dict(env_kwargs or {})
+    for name in options.keys() & {"opponent", "seat", "opening"}:
+        raise UsageError(f"{name} is no option of the environment here, as the tournament decides it")
+    game = Task(env, options).game
+    if not (game and game.two_players):
+        raise UsageError(f"a tournament is for the two-player games, not {env}")
+    games = check_int("games", games, 2, MAX_GAMES)
+    opening = check_int("opening", opening, 0, game.rules.actions // 2)
+    batch = Batch(make_game(env, **options, opponent=None), games)
+    playing = {name: entrant_player(batch, entrant, env, options) for name, entrant in named.items()}
+    matches = []
+    for one, other in combinations(named, 2):
+        has_chance = _is_built_in(named[one]) or _is_built_in(named[other])
+        random_moves = opening if has_chance else max(opening, OPENING)
+        outcomes = play_match(batch, playing[one], playing[other], random_moves, derive(seed, "test", one, other))
+        matches.append(Match(one, other, *(int((outcomes == outcome).sum()) for outcome in (1, 0, -1))))
+    return Tournament(ratings(list(named), matches, seed), matches)
+
+
+def _is_built_in(entrant: Entrant) -> bool:
+    return isinstance(entrant, str) and entrant in OPPONENTS
+
+
+def entrant_player(batch: Batch, entrant: Entrant, env: str, options: dict[str, Any]) -> Player:
+    if _is_built_in(entrant):
+        make_game(env, **options, opponent=entrant)  # raises now if this game lacks it
+        return built_in_player(batch, str(entrant))
+    agent = entrant.on(env, **options) if isinstance(entrant, Agent) else load(entrant, env=env, env_kwargs=options)
+    return agent_player(batch, agent)
+
+
+def play_match(batch: Batch, one: Player, other: Player, opening: int, seed: int) -> np.ndarray:
+    """The outcomes for `one`, who begins the even games. Each opening is played from both seats."""
+    games = len(batch)
+    seats = np.arange(games) % 2
+    rng = np.random.default_rng(seed)
+    step = batch.reset(seed)
+    for _ in range(opening):
+        masks = np.asarray(step.masks)
+        step = batch.step((masks * rng.random(masks[::2].shape).repeat(2, 0)[:games]).argmax(1))
+
+    def both_sides(step: StepResult, running: np.ndarray) -> np.ndarray:
+        batch.reseed(rng.integers(2**63, size=games))  # built-in players draw on clones, which leaves these unused
+        actions = np.zeros(games, np.int64)
+        is_ones_turn = (batch.to_play == seats)[running]
+        for player, rows in ((one, running[is_ones_turn]), (other, running[~is_ones_turn])):
+            if len(rows):
+                actions[rows] = player(step, rows)[rows]
+        return actions
+
+    play(batch, step, both_sides)
+    return batch.outcome * (1 - 2 * seats)
+
+
+def ratings(names: list[str], matches: Sequence[Match], seed: int = 0) -> list[Rating]:
+    """Bradley-Terry by maximum likelihood, with a draw as half a win, and intervals from a Bayesian bootstrap.
+
+    Each match gets one more draw, so that a clean sweep has a finite rating.
+    """
+    rng = np.random.default_rng(derive(seed, "ratings"))
+    points = np.zeros((1 + RESAMPLES, len(names), len(names)))  # the real results, and then each resample
+    for match in matches:
+        i = names.index(match.player)
+        j = names.index(match.opponent)
+        counts = np.array([match.wins, match.draws + 1, match.losses])
+        samples = np.vstack([counts, counts.sum() * rng.dirichlet(counts + 1e-9, RESAMPLES)])
+        points[:, i, j] = samples @ [1, 0.5, 0]
+        points[:, j, i] = samples @ [0, 0.5, 1]
+    played = points + points.transpose(0, 2, 1)
+    strength = np.zeros(points.shape[:2])
+    for _ in range(60):  # Newton's method, with the first player fixed
+        chance = 1 / (1 + np.exp(strength[:, None, :] - strength[:, :, None]))
+        gradient = (points - played * chance).sum(2)
+        variance = played * chance * (1 - chance)
+        hessian = variance.sum(2)[..., None] * np.eye(len(names)) - variance
+        strength[:, 1:] += np.linalg.solve(hessian[:, 1:, 1:], gradient[:, 1:, None])[..., 0].clip(-1, 1)
+    elo = ELO * strength[0]
+    low, high = np.quantile(ELO * strength[1:], [0.025, 0.975], 0)
+    found = [Rating(name, float(elo[k]), (float(low[k]), float(high[k]))) for k, name in enumerate(names)]
+    return sorted(found, key=lambda rating: -rating.elo)

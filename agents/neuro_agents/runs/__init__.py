@@ -1,0 +1,1 @@
+"""Running an algorithm: the loop, validation, folders, presets, comparisons and Ray."""

@@ -1,0 +1,147 @@
+"""`train` and `evolve`: a whole run in one call."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from neuro_agents.agent import Agent
+from neuro_agents.algorithms import trainer_class
+from neuro_agents.algorithms.job import Job
+from neuro_agents.common.files import PathLike, write_json
+from neuro_agents.evaluation.api import Evaluation, evaluate
+from neuro_agents.models.storage import load
+from neuro_agents.policies import Policy
+from neuro_agents.runs.folder import PLOT_FILE, RESULT_FILE, RunFolder
+from neuro_agents.runs.planning import plan_job
+from neuro_agents.runs.progress import Progress
+from neuro_agents.runs.resuming import resumed_job
+from neuro_agents.runs.training import Training
+from neuro_envs import UsageError
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    top: list[Agent]  # the best `keep` in validation
+    history: list[Progress]
+    stopped_by: str  # "goal", "finished" (the algorithm has ended), or the name of a limit
+    job: Job
+    folder: Path | None
+
+    @property
+    def agent(self) -> Agent:
+        return self.top[0]
+
+    @property
+    def solved(self) -> bool:
+        return self.stopped_by == "goal"
+
+    @property
+    def seconds(self) -> float:
+        return self.history[-1].seconds
+
+    @cached_property
+    def test(self) -> Evaluation:
+        """The champion on episodes that played no part in training or choosing it."""
+        return evaluate(self.agent, seed=self.job.seed, device=self.job.device)
+
+    def summary(self) -> dict[str, Any]:
+        last = self.history[-1]
+        return {
+            "env_id": self.agent.env_id,
+            "algo": self.job.algo,
+            "seed": self.job.seed,
+            "device": self.job.device,
+            "solved": self.solved,
+            "stopped_by": self.stopped_by,
+            "generations": last.generation,
+            "seconds": last.seconds,
+            "steps": last.steps,
+            "findings": self.agent.about["findings"],
+            "test": asdict(self.test),
+        }
+
+
+def train(
+    env: str,
+    algo: str | None = None,
+    *,
+    seed: int | None = None,
+    device: Any = "auto",
+    env_kwargs: Mapping[str, Any] | None = None,
+    policy: Any = None,
+    start: Agent | PathLike | None = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    on_progress: Callable[[Progress], None] | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    **settings: Any,
+) -> Run:
+    """Train an agent on one of our short names or any Gymnasium id. `algo` is "ga" and `seed` 0 by default.
+
+    `policy` is any `torch.nn.Module`, which is copied; `start` is an agent or model to go on from. With `out`,
+    the run is logged and saved in that folder, which must be empty unless `resume` is set. Further keywords
+    are the algorithm's settings, such as `generations`, `time_limit`, `population` and `hidden`.
+    `workers` and `ray_address` spread the scoring of a population over Ray, with the same result.
+    """
+    folder = None if out is None else RunFolder(out)
+    is_local = workers is None and ray_address is None
+    policy = _policy(policy)
+    start = load(start, env=env) if isinstance(start, str | os.PathLike) else start
+    if resume:
+        if folder is None:
+            raise UsageError("resume needs the run's folder, as `out`")
+        job = resumed_job(folder, env, algo, seed, device, env_kwargs or {}, settings, policy, start)
+    else:
+        device = device if is_local else workers_device(device)
+        path = folder.path if folder else None
+        job = plan_job(env, algo or "ga", seed or 0, device, env_kwargs, settings, policy, start, folder=path)
+    if is_local:
+        return run_to_end(Training(job, folder, resume), on_progress)
+    if not trainer_class(job.algo).uses_workers:
+        raise UsageError(f"{job.algo} has no population for workers to score")
+    if folder and not resume:
+        folder.check_unused()
+    from neuro_agents.runs.cluster import connected
+
+    with connected(workers, ray_address, job.device) as cluster:
+        return run_to_end(Training(replace(job, cluster=cluster), folder, resume), on_progress)
+
+
+evolve = train
+
+
+def workers_device(device: Any) -> Any:
+    """A worker takes a whole GPU, so workers have one only where the caller asks for that."""
+    return "cpu" if str(device) == "auto" else device
+
+
+def run_to_end(training: Training, on_progress: Callable[[Progress], None] | None = None) -> Run:
+    folder = training.folder
+    training.finish(on_progress)
+    run = Run(
+        list(map(training.agent_with, training.leaders)),
+        training.history,
+        str(training.stop_reason),
+        training.job,
+        folder.path if folder else None,
+    )
+    if folder:
+        from neuro_agents.runs.plot import plot_run  # matplotlib takes half a second to import
+
+        write_json(folder.path / RESULT_FILE, run.summary())
+        plot_run(run.history, f"{run.job.task.name}, {run.job.algo}", folder.path / PLOT_FILE)
+    return run
+
+
+def _policy(module: Any) -> Policy | None:
+    if module is None or isinstance(module, Policy):
+        return module
+    from neuro_agents.policies.modules import ModulePolicy
+
+    return ModulePolicy(module)

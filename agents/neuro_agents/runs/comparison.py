@@ -1,0 +1,190 @@
+"""Running a comparison: one ordinary run for each algorithm and seed, all with the same goal and budget."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from neuro_agents.algorithms.job import Job
+from neuro_agents.algorithms.settings import LIMITS, Settings
+from neuro_agents.common.files import PathLike, read_json, replacing, write_json
+from neuro_agents.evaluation.api import evaluate
+from neuro_agents.models.storage import plain
+from neuro_agents.models.tensor_file import FORMAT, check_format
+from neuro_agents.runs.api import workers_device
+from neuro_agents.runs.comparison_table import Entry, Standing, markdown, plot_curves, standings
+from neuro_agents.runs.folder import CHECKPOINT_FILE, JOB_FILE, MAX_JOB_BYTES, RESULT_FILE, RunFolder
+from neuro_agents.runs.planning import fingerprints, plan_job
+from neuro_agents.runs.presets import defaults
+from neuro_agents.runs.progress import Progress
+from neuro_agents.runs.resuming import refuse_changes, resumed_job
+from neuro_agents.runs.training import Training
+from neuro_agents.task import canonical
+from neuro_envs import UsageError
+from neuro_envs.errors import check_int
+
+PLAN_FILE = "comparison.json"
+TABLE_FILE = "table.md"
+PLOT_FILE = "curves.png"
+DEFAULT_ALGOS = ("ga", "ppo", "dqn", "random")
+DEFAULT_SECONDS = 30
+SHARED = ("goal_success", "goal_return", "goal_losses", "validation_episodes", "loss_cost")
+MAX_SEEDS = 1000
+TEST_SEED = 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    plan: dict[str, Any]
+    entries: list[Entry]
+    standings: list[Standing]
+    folder: Path
+
+    def __str__(self) -> str:
+        return markdown(self.standings)
+
+    def summary(self) -> dict[str, Any]:
+        return self.plan | {"standings": [asdict(standing) for standing in self.standings]}
+
+
+def compare(
+    env: str,
+    algos: Sequence[str] = DEFAULT_ALGOS,
+    *,
+    out: PathLike,
+    seeds: int = 5,
+    seed: int = 0,
+    device: Any = "auto",
+    env_kwargs: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    on_progress: Callable[[str, Progress], None] | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    **settings: Any,
+) -> Comparison:
+    """Train each algorithm with `seeds` seeds from `seed` on, and test all on the same unseen episodes.
+
+    The budget is `time_limit` or `step_limit`. Other settings apply to all, or as `ppo.epochs` to one algorithm.
+    Random search always takes part. The table and the curves are written to `out`.
+    `workers` and `ray_address` spread the runs over Ray, where each has one core or GPU.
+    """
+    given_options = env_kwargs or {}
+    env_id, env_kwargs = canonical(env, given_options)
+    folder = RunFolder(out)
+    is_local = workers is None and ray_address is None
+    device = device if is_local else workers_device(device)
+    algos = list(dict.fromkeys([*algos, "random"]))
+    seeds = check_int("seeds", seeds, 1, MAX_SEEDS)
+    settings = _equal_terms(env_id, env_kwargs, settings, algos)
+    plan = plain({"format": FORMAT, "env_id": env_id, "algos": algos, "seed": seed, "seeds": seeds})
+    plan |= {"env_kwargs": plain(env_kwargs), "settings": plain(settings), "models": fingerprints(None, env_kwargs)}
+    jobs = {
+        f"{algo}-{number}": plan_job(
+            env,
+            algo,
+            number,
+            device,
+            given_options,
+            _settings_of(algo, settings),
+            folder=folder.path / f"{algo}-{number}",
+        )
+        for number in range(seed, seed + seeds)
+        for algo in algos
+    }
+    if not resume:
+        folder.check_unused()
+    else:
+        refuse_changes(folder.path, _stored_plan(folder.path, plan), plan)
+    folder.claim()
+    try:
+        write_json(folder.path / PLAN_FILE, plan)
+        if is_local:
+            entries = [
+                _entry(job, RunFolder(folder.path / name), on_progress and partial(on_progress, name))
+                for name, job in jobs.items()
+            ]
+        else:
+            entries = list(_entries_by_workers(jobs, folder.path, workers, ray_address, on_progress))
+        comparison = Comparison(plan, entries, standings(entries), folder.path)
+        write_json(folder.path / RESULT_FILE, comparison.summary())
+        with replacing(folder.path / TABLE_FILE) as temporary:
+            temporary.write_text(f"{comparison}\n", encoding="utf-8")
+        plot_curves(entries, next(iter(jobs.values())).task.name, folder.path / PLOT_FILE)
+    finally:
+        folder.release()
+    return comparison
+
+
+def _stored_plan(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
+    """In today's format. Format 1 has no fingerprints of models, so there the new `plan`'s stand."""
+    stored = read_json(folder / PLAN_FILE, MAX_JOB_BYTES, "a comparison's plan")
+    try:
+        check_format(folder / PLAN_FILE, stored["format"])
+        env_id, env_kwargs = canonical(stored["env_id"], stored["env_kwargs"])
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UsageError(f"{folder / PLAN_FILE} is damaged: {error!r}") from error
+    return {"models": plan["models"]} | stored | {"format": FORMAT, "env_id": env_id, "env_kwargs": env_kwargs}
+
+
+def _equal_terms(env_id: str, env_kwargs: dict[str, Any], settings: dict[str, Any], algos: list[str]) -> dict[str, Any]:
+    """Presets may give algorithms different goals and limits. Here all get the genetic algorithm's, and one budget."""
+    for name in settings:
+        algo, dot, own = name.partition(".")
+        if dot and (algo not in algos or own in (*SHARED, *LIMITS)):
+            raise UsageError(f"{name} names no algorithm in this comparison, or a goal or limit, which all must share")
+    preset = {field.name: field.default for field in fields(Settings)} | defaults(env_id, "ga", env_kwargs)[1]
+    budget = {} if any(name in settings for name in LIMITS) else {"time_limit": DEFAULT_SECONDS}
+    return {name: preset[name] for name in SHARED} | budget | settings
+
+
+def _settings_of(algo: str, settings: dict[str, Any]) -> dict[str, Any]:
+    own = {name.removeprefix(f"{algo}."): value for name, value in settings.items() if name.startswith(f"{algo}.")}
+    return {name: value for name, value in settings.items() if "." not in name} | own
+
+
+def _entry(job: Job, folder: RunFolder, on_progress: Callable[[Progress], None] | None) -> Entry:
+    """A finished run that is resumed trains no further, so this serves for those too."""
+    resume = (folder.path / JOB_FILE).exists()
+    if resume:
+        job = resumed_job(folder, job.task.env_id, job.algo, job.seed, job.device, job.task.env_kwargs, {})
+    training = Training(job, folder, resume)
+    training.finish(on_progress)
+    has_goal = any(getattr(job.settings, name) is not None for name in SHARED if name.startswith("goal"))
+    test = evaluate(training.agent, seed=TEST_SEED, device=job.device)
+    return Entry(job.algo, job.seed, training.history, test, has_goal, job.task.game is not None)
+
+
+def _entries_by_workers(
+    jobs: dict[str, Job], folder: Path, workers: int | None, address: str | None, on_progress: Any
+) -> Iterator[Entry]:
+    """Workers may not see this disk, so a run's files travel to them and back."""
+    from neuro_agents.runs.cluster import connected
+
+    with connected(workers, address, max(job.device for job in jobs.values())) as cluster:
+        calls = [
+            (replace(job, device=job.device.partition(":")[0]), _files(folder / name)) for name, job in jobs.items()
+        ]
+        for name, (entry, files) in zip(jobs, cluster.start(tuple)(_entry_on_worker, calls), strict=True):
+            _put(files, folder / name)
+            if on_progress:
+                on_progress(name, entry.history[-1])
+            yield entry
+
+
+def _entry_on_worker(worker_state: Any, job: Job, files: dict[str, bytes]) -> tuple[Entry, dict[str, bytes]]:
+    with TemporaryDirectory() as folder:
+        _put(files, Path(folder))
+        return _entry(job, RunFolder(folder), None), _files(Path(folder))
+
+
+def _files(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
+
+
+def _put(files: dict[str, bytes], folder: Path) -> None:
+    """The job first and the checkpoint last, as a run writes them, so that a kill leaves one that resumes."""
+    for name in sorted(files, key=lambda name: (name != JOB_FILE, name == CHECKPOINT_FILE)):
+        with replacing(folder / name) as temporary:
+            temporary.write_bytes(files[name])

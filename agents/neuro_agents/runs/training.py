@@ -1,0 +1,57 @@
+"""The loop as it trains an agent."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from neuro_agents.agent import Agent
+from neuro_agents.algorithms import trainer_class
+from neuro_agents.algorithms.base import Trainer
+from neuro_agents.algorithms.job import Job
+from neuro_agents.models.storage import is_storable, save
+from neuro_agents.runs.folder import RunFolder
+from neuro_agents.runs.loop import Loop
+from neuro_agents.runs.validation import Leaders, Ranking, Validation
+
+
+class Training(Loop):
+    """A run that trains an agent."""
+
+    job: Job
+
+    def build(self) -> tuple[Trainer, Ranking, np.ndarray | None]:
+        job = self.job
+        return trainer_class(job.algo)(job), Validation(job), job.first_weights() if job.start else None
+
+    def store(self, weights: np.ndarray, path: Path) -> None:
+        save(self.agent_with(weights), path, overwrite=True)
+
+    def store_job(self, folder: RunFolder) -> None:
+        """With copies of the models that it was given, so that it can be resumed and repeated without them."""
+        super().store_job(folder)
+        for role, model in {"start": self.job.start, "opponent": self.job.task.env_kwargs.get("opponent")}.items():
+            if is_storable(model) and not folder.given_model(role).exists():
+                save(model, folder.given_model(role))
+
+    def from_format_1(self, leaders: Leaders) -> Leaders:
+        """Its weights lack batch norm's statistics, and its validation against a model was two games."""
+        leaders = tuple(replace(leader, weights=self.job.policy.completed(leader.weights)) for leader in leaders)
+        if self.job.task.options.keys() == self.job.task.env_kwargs.keys():
+            return leaders
+        judged: Leaders = ()
+        for leader in leaders:
+            judged = self._ranking.challenged(judged, leader.weights)
+        return judged
+
+    @property
+    def agent(self) -> Agent:
+        """The champion so far."""
+        return self.agent_with(self.leaders[0])
+
+    def agent_with(self, weights: np.ndarray) -> Agent:
+        assert self._result is not None
+        job = self.job
+        about = {name: value for name, value in job.record().items() if not name.startswith(("env_", "has_"))}
+        about |= {"progress": asdict(self._result.progress), "findings": self.trainer.findings(weights)}
+        return Agent(job.task, *job.policy.without_statistics(weights), about, self.trainer.budget or job.budget)

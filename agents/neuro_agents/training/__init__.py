@@ -1,1 +1,0 @@
-"""What all trainers share: settings, the loop, validation, and the folder of a run."""

@@ -1,0 +1,173 @@
+"""One plain Python function, two compilers."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
+
+from neuro_envs.backends.disk_cache import FingerprintCache
+from neuro_envs.errors import UsageError
+
+State = Any
+"""One game's record, with fields as attributes. Compiled code changes it in place."""
+
+Array = Any
+"""A NumPy array, a torch tensor on the GPU, or compiled code's view of either."""
+
+# Casts for rules, whose results compiled code treats like any other int.
+int32: Any = np.int32
+int64: Any = np.int64
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+RULES: set[Callable[..., Any]] = set()
+"""Every rule so far. The CUDA back end compiles those that a kernel reaches."""
+
+# Rules allocate nothing, so they can do without reference counts, which would dominate a step.
+CPU_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+
+class _RuleLibrary(JITCodeLibrary):
+    """Holds a rule's LLVM code for the kernels that inline it, and makes no machine code of its own.
+
+    Numba would optimise and emit each rule with all that it calls, at every level of nesting: three times the wait.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class RuleCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _RuleLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+def cpu_rule(function: F) -> F:
+    """Make a function callable from compiled CPU code. It stays callable from Python."""
+    return register_jitable(forceinline=True, pipeline_class=RuleCompiler, **CPU_OPTIONS)(function)
+
+
+def rule(function: F) -> F:
+    """Make a function callable from compiled code on either device."""
+    RULES.add(function)
+    return cpu_rule(function)
+
+
+@rule
+def pick(condition: bool, then: int, otherwise: int) -> int:
+    """`then if condition else otherwise` for integers, with no branch for the processor to mispredict."""
+    return otherwise + ((then - otherwise) & -int64(condition))
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of a function or a tuple, with every function and constant that it reaches.
+
+    Numba's own cache looks at one file, and would miss a change in a rule that lives in another.
+    """
+    digest = hashlib.blake2b(digest_size=12)
+    for part in _parts(value, {}):
+        digest.update(part + b"\0")
+    return digest.hexdigest()
+
+
+def names_in(code: CodeType) -> list[str]:
+    inner = [name for item in code.co_consts if isinstance(item, CodeType) for name in names_in(item)]
+    return [*code.co_names, *inner]
+
+
+def may_hold_rules(value: Any) -> bool:
+    """Whether it is a module, and not one of the libraries that the compilers know."""
+    libraries = {"numpy", "numba", "numba_cuda_mlir", "llvmlite", *sys.stdlib_module_names}
+    return isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in libraries
+
+
+def _parts(value: Any, seen: dict[FunctionType, int]) -> Iterator[bytes]:
+    value = getattr(value, "py_func", None) or getattr(value, "_defn", value)  # a dispatcher, an intrinsic
+    if isinstance(value, FunctionType):
+        known = value in seen
+        yield b"%d" % seen.setdefault(value, len(seen))
+        if not known:
+            code = value.__code__
+            names = names_in(code)
+            used = [value.__globals__[name] for name in names if name in value.__globals__]
+            modules = [vars(module) for module in used if may_hold_rules(module)]
+            used += [module[name] for module in modules for name in names if name in module]
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            yield from _parts((code, value.__defaults__, *used, *cells), seen)
+    elif isinstance(value, CodeType):
+        yield from _parts((value.co_code, value.co_names, value.co_consts), seen)
+    elif isinstance(value, tuple):
+        yield b"(%d" % len(value)
+        for item in value:
+            yield from _parts(item, seen)
+    elif isinstance(value, ModuleType):
+        yield value.__name__.encode()
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype}{value.shape}".encode() + value.tobytes()
+    else:
+        yield re.sub(r" at 0x\w+", "", repr(value)).encode()
+
+
+def require_jit() -> None:
+    """Kernels are built from LLVM intrinsics, which have no Python form to fall back on."""
+    if numba.config.DISABLE_JIT:
+        raise UsageError(
+            "NUMBA_DISABLE_JIT is set, but these games run only as compiled code: unset it, or set it to 0"
+        )
+
+
+@contextmanager
+def _vectorising_straight_code() -> Iterator[None]:
+    """The short loops that write observations get unrolled. Only LLVM's SLP pass, off in Numba, vectorises them."""
+    config: Any = numba.config
+    with global_compiler_lock:
+        before = config.SLP_VECTORIZE
+        config.SLP_VECTORIZE = 1
+        try:
+            yield
+        finally:
+            config.SLP_VECTORIZE = before
+
+
+class Compiled:
+    """A function of its own, compiled for the types of its first `call` and cached on disk.
+
+    Later calls must pass the same types: they skip Numba's dispatch, which costs more than a game's step.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.call: Callable[..., Any] = self._compile_and_call
+
+    def _compile_and_call(self, *args: Any) -> Any:
+        require_jit()
+        function = self._function
+        signature = tuple(numba.typeof(arg) for arg in args)
+        checks_bounds = numba.config.BOUNDSCHECK
+        function.__qualname__ = f"{function.__name__}_{fingerprint((function, signature, checks_bounds, CPU_OPTIONS))}"
+        dispatcher: Any = numba.njit(nogil=True, **CPU_OPTIONS)(function)
+        with suppress(RuntimeError):  # no folder is writable: compile in every process
+            dispatcher._cache = FingerprintCache(function)
+        with _vectorising_straight_code():
+            self.call = dispatcher.compile(signature)
+        self._dispatcher = dispatcher  # owns the machine code
+        return self.call(*args)

@@ -1,0 +1,1 @@
+"""Pictures of games: scenes of simple shapes, drawing them, and the render modes."""
