@@ -49,14 +49,15 @@ class Agent:
             raise UsageError(f"the policy has {policy.size} weights, not an array of shape {self.weights.shape}")
         if not np.isfinite(self.weights).all():
             raise UsageError("some weights are NaN or infinite")
-        self.weights.flags.writeable = False  # the players hold copies
-        self.budget, self.acting = budget, policy  # `acting` chooses the moves
-        self._players: dict[tuple[Policy, Backend], BatchForward] = {}
+        self.weights.flags.writeable = False  # the forward passes hold copies
+        self.budget = budget
+        self.acting = policy  # chooses the moves: the policy itself, or a search around it
+        self._forwards: dict[tuple[Policy, Backend], BatchForward] = {}
         if budget:
             from neuro_agents.search.thinking import ThinkingPolicy
 
             self.acting = ThinkingPolicy(task, policy, budget)
-            self._player(self.acting, CPU)  # compiles now, and not on the first move's clock
+            self._forward(self.acting, CPU)  # compiles now, and not on the first move's clock
 
     @property
     def env_id(self) -> str:
@@ -129,17 +130,19 @@ class Agent:
         if not self.task.discrete:
             raise UsageError(f"{self.task.name} has continuous actions, which have no probabilities")
         observations, masks, single = self._inputs(obs, action_mask, CPU)
-        scores = self._player(self.policy, CPU)(observations, masks, None)[1].astype(float)
+        scores = self._forward(self.policy, CPU)(observations, masks, None)[1].astype(float)
         scores = self.policy.action_scores(scores)
         legal = np.ones(scores.shape, bool) if masks is None else masks != 0
-        chances = np.exp(np.where(legal, scores - scores.max(1, where=legal, initial=-1e38, keepdims=True), -np.inf))
-        chances /= np.maximum(chances.sum(1, keepdims=True), 1)  # a finished game has no legal move
-        return chances[0] if single else chances
+        probabilities = np.exp(
+            np.where(legal, scores - scores.max(1, where=legal, initial=-1e38, keepdims=True), -np.inf)
+        )
+        probabilities /= np.maximum(probabilities.sum(1, keepdims=True), 1)  # a finished game has no legal move
+        return probabilities[0] if single else probabilities
 
     def _run(self, policy: Policy, obs: Any, action_mask: Any) -> tuple[Array, Array, bool]:
         backend = backend_for(obs.device) if getattr(obs, "is_cuda", False) else CPU
         observations, masks, single = self._inputs(obs, action_mask, backend)
-        return *self._player(policy, backend)(observations, masks, None), single
+        return *self._forward(policy, backend)(observations, masks, None), single
 
     def _inputs(self, obs: Any, action_mask: Any, backend: Backend) -> tuple[Array, Array | None, bool]:
         observations, single = self._as_batch(obs, backend)
@@ -155,10 +158,10 @@ class Agent:
         self.task.check_masks(masks, read_masks(observations).shape[1] if read_masks and other_size else None)
         return observations, masks, single
 
-    def _player(self, policy: Policy, backend: Backend) -> BatchForward:
-        if (policy, backend) not in self._players:
-            self._players[policy, backend] = policy.batch_forward(self.weights[None], backend)
-        return self._players[policy, backend]
+    def _forward(self, policy: Policy, backend: Backend) -> BatchForward:
+        if (policy, backend) not in self._forwards:
+            self._forwards[policy, backend] = policy.batch_forward(self.weights[None], backend)
+        return self._forwards[policy, backend]
 
     def _as_batch(self, obs: Any, backend: Backend) -> tuple[Array, bool]:
         task = self.task

@@ -63,6 +63,19 @@ def test_compare_prints_a_row_for_each_algorithm_and_random_search(run, tmp_path
     assert (tmp_path / "runs/jump-runner-1-compare/table.md").exists()
 
 
+def test_settings_shows_each_ones_meaning_and_the_default_that_applies(run):
+    shown = json.loads(run("settings jump-runner-4 --algo ppo --json")[1])
+    assert (shown["envs"]["default"], shown["discount"]["other_names"]) == (256, {"Stable-Baselines3": "gamma"})
+    assert not shown["convolutions"]["applies"]
+    assert "population = 1024\n    How many networks a generation has." in run("settings jump-runner-4")[1]
+
+
+def test_the_page_of_settings_is_up_to_date():
+    from scripts import make_settings
+
+    assert make_settings.PAGE.read_text(encoding="utf-8") == make_settings.page()
+
+
 def test_list_names_everything(run):
     listed = json.loads(run("list --json")[1])
     assert listed["environments"]["jump-runner-4"] == "NeuroEnvs/JumpRunnerLevel4-v0"

@@ -1,4 +1,4 @@
-"""The settings that every algorithm has. docs/training.md explains them."""
+"""The settings that every algorithm has. The docstring under a field is its entry in docs/settings.md."""
 
 from typing import Annotated
 
@@ -21,28 +21,42 @@ ARCHITECTURE = frozenset({"hidden", "activation", "convolutions", "filters", "de
 
 @checked
 class LoopSettings:
-    # A run stops at the first limit that it meets.
     generations: Annotated[int, Field(ge=1)] | None = None
+    """Stop after this many generations."""
     time_limit: Positive | None = 300
+    """Stop after this many seconds of training and validation."""
     step_limit: Annotated[int, Field(ge=1)] | None = None
+    """Stop after this many steps of the environment in training. Stable-Baselines3: `total_timesteps`."""
     validate_every: Count = 1
-    keep: Keep = 1  # of the networks that do best in validation
+    """Validate the best network after every so many generations."""
+    keep: Keep = 1
+    """How many of the networks that do best in validation to keep, as `run.top`."""
 
 
 @checked
 class Settings(LoopSettings):
-    # It also stops when validation meets every goal that is set.
     goal_success: Rate | None = None
+    """Stop when this fraction of the validation episodes succeed, and every other goal is met too."""
     goal_return: float | None = None
-    goal_losses: Rate | None = None  # the largest share of episodes with a negative return
+    """Stop when the mean return in validation reaches this. By default it is the environment's `reward_threshold`."""
+    goal_losses: Rate | None = None
+    """Stop when at most this fraction of the validation episodes have a negative return."""
 
     validation_episodes: Count = 100
-    loss_cost: Positive = 1  # multiplies negative returns, in training and in validation
-    opponents: Annotated[tuple[str, ...], OneOrMore] = ()  # train against these, in equal shares
+    """How many episodes a validation has. A network that does badly in the first of them skips the rest.
+    Stable-Baselines3: `n_eval_episodes`."""
+    loss_cost: Positive = 1
+    """Negative returns are multiplied by this, in training and in validation. With 10, one loss outweighs nine wins."""
+    opponents: Annotated[tuple[str, ...], OneOrMore] = ()
+    """In a board game, train against these opponents, in equal shares. Validation keeps the environment's own
+    opponent."""
 
     hidden: Annotated[Hidden, OneOrMore] = (16,)
+    """The sizes of the hidden layers, such as `[32, 16]`. Stable-Baselines3: `net_arch`."""
     activation: Activation = "relu"
-    convolutions: Convolutions | None = None  # for images: (filters, kernel, stride) of each layer
+    """The function after each hidden layer: `relu`, `tanh` or `sigmoid`. Stable-Baselines3: `activation_fn`."""
+    convolutions: Convolutions | None = None
+    """For images, `[filters, kernel, stride]` of each convolution. By default one that shrinks a large image."""
 
 
 def weigh_losses(returns: Array, loss_cost: float) -> Array:

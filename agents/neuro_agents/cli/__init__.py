@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from neuro_agents.cli import comparing, models, playing, training
+from neuro_agents.cli import comparing, models, playing, settings, training
 from neuro_agents.cli.streams import forgiving_streams
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(playing.watch)
 app.command()(playing.play)
 app.command()(playing.serve)
 app.command()(models.export)
+app.command()(settings.settings)
 app.command("list")(models.list_all)
 
 MISTAKE = 2

@@ -33,7 +33,9 @@ class DataSettings(LoopSettings, SwarmSettings):
     generations: Annotated[int, Field(ge=1)] | None = 30
     time_limit: Positive | None = None
     population: Annotated[int, Field(ge=2, le=MAX_POPULATION)] = 100
+    """How many particles the swarm has. EvoTorch: `popsize`."""
     initial_scale: Positive = 0.03
+    """How far the particles start from the model, as a fraction of the typical weight in each tensor."""
     keep: Keep = 3
 
 

@@ -172,7 +172,7 @@ class ModulePolicy(Policy):
         return run
 
     def batch_forward(self, population: Array, backend: Backend) -> BatchForward:
-        general = cache(lambda: self._player(population, backend))
+        general = cache(lambda: self._torch_forward(population, backend))
         if not self.network:
             return general()
         assert self.preprocessing is not None
@@ -183,14 +183,14 @@ class ModulePolicy(Policy):
 
         return play
 
-    def _player(self, population: Array, backend: Backend) -> BatchForward:
+    def _torch_forward(self, population: Array, backend: Backend) -> BatchForward:
         weights = torch.as_tensor(backend.array(population, np.float32))
         run = self.batched(backend.device)
-        widening = 1
-        alone: Any = self.module(to_numpy(weights[0])).to(backend.device) if len(weights) == 1 else None
+        activation_factor = 1
+        single_module: Any = self.module(to_numpy(weights[0])).to(backend.device) if len(weights) == 1 else None
         if isinstance(self._module, BoardNetwork):
-            alone = alone and alone.to(memory_format=torch.channels_last)
-            widening = 16
+            single_module = single_module and single_module.to(memory_format=torch.channels_last)
+            activation_factor = 16
 
         @torch.no_grad()
         def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
@@ -200,15 +200,19 @@ class ModulePolicy(Policy):
             # One network runs on just the wanted rows. Of several, those with a wanted row run on all theirs.
             group = 1 if len(weights) == 1 else count // len(weights)
             groups = inputs.reshape(-1, group, *inputs.shape[1:])
-            at_once = max(1, PASS_NUMBERS * (1 if backend.on_host else 64) // (groups[0].numel() * widening))
+            groups_per_pass = max(
+                1, PASS_NUMBERS * (1 if backend.on_host else 64) // (groups[0].numel() * activation_factor)
+            )
             scores = None
-            for part in torch.unique_consecutive(wanted // group).split(at_once):
+            for part in torch.unique_consecutive(wanted // group).split(groups_per_pass):
                 first = int(part[0])
                 last = int(part[-1])
                 # Gathering a network's weights takes as long as running it, so a range with few gaps runs whole.
                 chosen = slice(first, last + 1) if last - first < 1.5 * len(part) else part
                 x = self.preprocess(groups[chosen])
-                y = (run(weights[chosen], x) if alone is None else alone(x[:, 0])).reshape(len(x), group, -1)
+                y = (run(weights[chosen], x) if single_module is None else single_module(x[:, 0])).reshape(
+                    len(x), group, -1
+                )
                 scores = y.new_zeros(len(groups), *y.shape[1:]) if scores is None else scores
                 scores[chosen] = y
             assert scores is not None

@@ -8,8 +8,8 @@ from typing import Any
 from neuro_agents.agent import Agent
 from neuro_agents.algorithms import trainer_class
 from neuro_agents.algorithms.job import Job, Override
+from neuro_agents.algorithms.reference import parse_settings
 from neuro_agents.algorithms.settings import ARCHITECTURE, LIMITS
-from neuro_agents.common.checked import parse
 from neuro_agents.common.seeds import MAX_SEED
 from neuro_agents.evaluation.evaluator import choose_device
 from neuro_agents.models.storage import plain
@@ -53,7 +53,7 @@ def plan_job(
     device = choose_device("cpu" if str(device) == "auto" and trainer.prefers_cpu else device, task)
     if any(name in given for name in LIMITS):  # a caller's limit is not cut short by a default one
         preset |= dict.fromkeys(LIMITS)
-    checked = parse(trainer.Settings, preset | given, f"settings of {algo}")
+    checked = parse_settings(trainer.Settings, preset | given, algo)
 
     brought = policy or (start.policy if start else None)
     chosen = trainer.choose_policy(task, checked, brought).for_task(task)
@@ -115,4 +115,4 @@ def _overridden(job: Job, values: dict[str, Any], overrides: Mapping[str, Overri
     unused = frozenset(name for name, override in overrides.items() if override.value is None)
     values = values | {name: override.value for name, override in overrides.items()}
     values = {name: value for name, value in values.items() if name not in unused}
-    return replace(job, settings=parse(type(job.settings), values, f"settings of {job.algo}"), unused=unused)
+    return replace(job, settings=parse_settings(type(job.settings), values, job.algo), unused=unused)

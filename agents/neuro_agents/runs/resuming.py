@@ -11,8 +11,8 @@ import numpy as np
 from neuro_agents.agent import Agent
 from neuro_agents.algorithms import trainer_class
 from neuro_agents.algorithms.job import Job
+from neuro_agents.algorithms.reference import parse_settings
 from neuro_agents.algorithms.settings import LIMITS
-from neuro_agents.common.checked import parse
 from neuro_agents.models.storage import is_storable, load, plain, read_header
 from neuro_agents.policies import Policy
 from neuro_agents.runs.command import assignments
@@ -60,7 +60,7 @@ def resumed_job(
         options.setdefault("max_episode_steps", FORMAT_1_STEP_LIMIT)
     new_limits = dict.fromkeys(LIMITS) if any(name in settings for name in LIMITS) else {}
     merged = stored.settings | new_limits | dict(settings)
-    checked = plain(asdict(parse(trainer_class(stored.algo).Settings, merged, f"settings of {stored.algo}")))
+    checked = plain(asdict(parse_settings(trainer_class(stored.algo).Settings, merged, stored.algo)))
     models = _stored_models(folder, stored, start, env_kwargs)
     facts = {"environment": env_id, "algo": stored.algo, "seed": stored.seed}
     asked = {"environment": asked_id, "algo": algo or stored.algo, "seed": stored.seed if seed is None else seed}

@@ -36,9 +36,15 @@ MAX_EPISODES = 2**28  # in one generation
 @checked
 class EvolutionSettings(Settings):
     population: Annotated[int, Field(ge=4, le=MAX_POPULATION)] = 256
-    episodes: Count = 8  # for each network in each generation, the same for all
-    rematches: Rate = 0  # the share of those that are chosen because the last candidate did worst in them
-    initial_scale: Positive = 1.0  # of the first population's genes
+    """How many networks a generation has. EvoTorch: `popsize`."""
+    episodes: Count = 8
+    """How many episodes each network plays in a generation. All play the same ones. EvoTorch: `num_episodes`."""
+    rematches: Rate = 0
+    """The fraction of training episodes that are hard cases. The last generation's best network plays 32 times the
+    usual number of episodes, and those that it scores worst on are reused."""
+    initial_scale: Positive = 1.0
+    """The standard deviation of the first random weights. 1 is the usual scale for a layer, `1 / sqrt(inputs)`.
+    Mutation and noise use the same unit."""
 
 
 class GeneProblem(Problem):

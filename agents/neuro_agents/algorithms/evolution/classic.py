@@ -29,12 +29,16 @@ INHERITED = 0.95  # of the next worse network's fitness
 @checked
 class ClassicSettings(EvolutionSettings):
     population: Annotated[int, Field(ge=2, le=10_000)] = 9
-    episodes: Count = 1  # courses, fixed for the whole run
+    episodes: Count = 1
+    """How many courses each network plays. They stay the same for the whole run."""
     hidden: Annotated[tuple[Count], OneOrMore] = (original_json.HIDDEN,)
     activation: Activation = "sigmoid"
     mutation_rate: Rate = 0.05
+    """The chance that each weight of a child mutates."""
     mutation_scale: Positive = 0.5
+    """The standard deviation of a mutation, in plain weights."""
     fresh: Rate = 0.1
+    """The chance that a child is bred from the best network so far and a new random one."""
 
 
 class FixedCourse(PlayProblem):
@@ -42,8 +46,8 @@ class FixedCourse(PlayProblem):
 
     def __init__(self, job: Job, policy: Policy) -> None:
         super().__init__(job, policy)
-        theirs = [tensor.T.ravel() for tensor in policy.split(np.arange(policy.size)).values()]
-        self._order = torch.tensor(np.concatenate(theirs).argsort(), device=job.device)
+        json_order = [tensor.T.ravel() for tensor in policy.split(np.arange(policy.size)).values()]
+        self._order = torch.tensor(np.concatenate(json_order).argsort(), device=job.device)
         self._seed = derive(job.seed, "training")
         with job.task.make() as env:
             env.reset()
@@ -77,8 +81,8 @@ class OriginalBreeding(CopyingOperator):
         if scores[0] > self.best_score:
             self.best_genes = genes[ranking[0]]
             self.best_score = scores[0]
-        mothers, fathers = genes[ranking[pick_parents(scores, problem.make_uniform(2, size))]]
-        children = cross_at_one_point(mothers, fathers, problem.generator)
+        parents_a, parents_b = genes[ranking[pick_parents(scores, problem.make_uniform(2, size))]]
+        children = cross_at_one_point(parents_a, parents_b, problem.generator)
         children = mutate(children, settings.mutation_rate, settings.mutation_scale, problem.generator)
         fresh = cross_at_one_point(self.best_genes.expand(size, -1), problem.random_genes(size), problem.generator)
         return as_batch(problem, fresh.where(problem.make_uniform(size, 1) < settings.fresh, children))

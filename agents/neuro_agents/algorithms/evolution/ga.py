@@ -29,15 +29,23 @@ Part = Annotated[float, Field(ge=0, le=0.4)]
 @checked
 class GeneticSettings(EvolutionSettings):
     tournament: Annotated[int, Field(ge=1, le=256)] = 8
+    """Each parent is the best of so many networks drawn at random. More means harsher selection. EvoTorch:
+    `tournament_size`."""
     crossover: Literal["one-point", "uniform", "sbx"] = "uniform"
+    """How two parents are mixed: `uniform` takes each weight from either, `one-point` cuts both at one place, and
+    `sbx` (simulated binary crossover) blends them."""
     mutation_rate: Rate = 0.1
+    """The chance that each weight of a child mutates. EvoTorch: `mutation_probability`."""
     mutation_scale: Positive = 0.5
-    elite: Part = 0.05  # of the population: the best, who go on unchanged
-    fresh: Part = 0.05  # of the population: children of the best network and a new random one
+    """The standard deviation of a mutation. EvoTorch: `mutation_stdev`."""
+    elite: Part = 0.05
+    """The fraction of the population, the best, that goes on to the next generation unchanged."""
+    fresh: Part = 0.05
+    """The fraction of the population that is bred from the best network and a new random one."""
 
 
 class NextGeneration(CopyingOperator):
-    """Elites, children and fresh blood, as one batch, so that all are scored together on the same episodes.
+    """Elites, children and newcomers, as one batch, so that all are scored together on the same episodes.
 
     EvoTorch's own elitism would either keep the elites' scores from other episodes, or score twice as many.
     """

@@ -16,30 +16,30 @@ def as_batch(problem: Problem, *genes: torch.Tensor) -> SolutionBatch:
 class UniformCrossOver(CrossOver):
     """Each gene comes from either parent, by the toss of a coin."""
 
-    def _do_cross_over(self, mothers: torch.Tensor, fathers: torch.Tensor) -> SolutionBatch:
-        # By their bits, and straight into the batch: `where` is several times slower.
-        batch = SolutionBatch(self.problem, 2 * len(mothers), empty=True)
-        sons, daughters = batch.access_values().view(torch.int32).chunk(2)
-        mothers = mothers.view(torch.int32)
-        fathers = fathers.view(torch.int32)
-        torch.bitwise_xor(mothers, fathers, out=daughters)
-        daughters &= sons.copy_(coin_tosses(mothers, self.problem.generator)).neg_()
-        torch.bitwise_xor(fathers, daughters, out=sons)
-        daughters ^= mothers
+    def _do_cross_over(self, parents_a: torch.Tensor, parents_b: torch.Tensor) -> SolutionBatch:
+        # A masked XOR swap on the genes' bits, written straight into the batch. `torch.where` is several times slower.
+        batch = SolutionBatch(self.problem, 2 * len(parents_a), empty=True)
+        first_children, second_children = batch.access_values().view(torch.int32).chunk(2)
+        parents_a = parents_a.view(torch.int32)
+        parents_b = parents_b.view(torch.int32)
+        torch.bitwise_xor(parents_a, parents_b, out=second_children)
+        second_children &= first_children.copy_(coin_tosses(parents_a, self.problem.generator)).neg_()
+        torch.bitwise_xor(parents_b, second_children, out=first_children)
+        second_children ^= parents_a
         return batch
 
 
 def coin_tosses(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """Eight from each random number, as drawing them is the slowest part of a crossover."""
+    """Random booleans, eight from each random number, as drawing numbers is the slowest part of a crossover."""
     words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device).random_(generator=generator)
     return (words.view(torch.uint8)[: like.numel()] & 1).view(torch.bool).view(like.shape)
 
 
-def cross_at_one_point(mothers: torch.Tensor, fathers: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+def cross_at_one_point(parents_a: torch.Tensor, parents_b: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     """One child for each pair of rows."""
-    count, length = mothers.shape
-    cuts = torch.randint(length + 1, (count, 1), generator=generator, device=mothers.device)
-    return mothers.where(torch.arange(length, device=mothers.device) < cuts, fathers)
+    count, length = parents_a.shape
+    cuts = torch.randint(length + 1, (count, 1), generator=generator, device=parents_a.device)
+    return parents_a.where(torch.arange(length, device=parents_a.device) < cuts, parents_b)
 
 
 def mutate(genes: torch.Tensor, rate: float, scale: float, generator: torch.Generator) -> torch.Tensor:

@@ -20,6 +20,7 @@ class PsoSettings(EvolutionSettings, SwarmSettings):
     population: Annotated[int, Field(ge=4, le=MAX_POPULATION)] = 32
     episodes: Count = 32
     initial_scale: Positive = 0.05
+    """How far the particles start from the model, as a fraction of the typical weight in each tensor."""
     keep: Keep = 3
 
 
@@ -36,7 +37,7 @@ class PsoTrainer(EvolutionTrainer):
         return self.search.best, self.search.scores
 
     def population(self) -> tuple[torch.Tensor, torch.Tensor]:
-        return self.search.places, self.search.scores
+        return self.search.positions, self.search.scores
 
     def state(self) -> State:
         return super().state() | self.search.state() | {"spread": self.problem.spread}

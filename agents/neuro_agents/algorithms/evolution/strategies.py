@@ -26,15 +26,19 @@ MAX_CONDITION = 1e5  # the ratio of the largest eigenvalue to the smallest, in a
 
 @checked
 class StrategySettings(EvolutionSettings):
-    noise: Positive = 0.5  # the standard deviation of the first samples around the centre
+    noise: Positive = 0.5
+    """The standard deviation of the first samples around the centre of the search. EvoTorch: `stdev_init`."""
 
 
 @checked
 class PgpeSettings(StrategySettings):
     population: Annotated[int, Field(ge=4, le=MAX_POPULATION, multiple_of=2)] = 256
-    learning_rate: Positive = 0.1  # Adam's
+    learning_rate: Positive = 0.1
+    """The step size of Adam, which moves the centre. EvoTorch: `center_learning_rate`."""
     noise_learning_rate: Rate = 0.1
-    weight_decay: Rate = 0  # the part of the centre that each generation removes
+    """How quickly the standard deviation adapts. With 0 it stays as it is. EvoTorch: `stdev_learning_rate`."""
+    weight_decay: Rate = 0
+    """The fraction of the centre's weights that each generation removes."""
 
 
 class StrategyTrainer(EvolutionTrainer):

@@ -33,12 +33,19 @@ RECENT_EPISODES = 100  # whose returns a generation reports
 class ReinforcementSettings(Settings):
     hidden: Annotated[Hidden, OneOrMore] = (64, 64)
     envs: Annotated[int, Field(ge=1, le=2**16)] = 16
-    generation_steps: Annotated[int, Field(ge=2, le=2**16)] = 128  # of each environment
+    """How many environments are stepped side by side. Stable-Baselines3: `n_envs`."""
+    generation_steps: Annotated[int, Field(ge=2, le=2**16)] = 128
+    """How many steps each environment takes in a generation. Stable-Baselines3: `n_steps`."""
     batch_size: Annotated[int, Field(ge=2, le=2**20)] = 256
+    """How many steps one update learns from. Stable-Baselines3: `batch_size`."""
     learning_rate: Positive = 1e-3
-    halving_steps: Count | None = None  # the rate is halved after this many steps, a third after twice as many
+    """The step size of Adam. Stable-Baselines3: `learning_rate`."""
+    halving_steps: Count | None = None
+    """The learning rate falls to a half after this many steps, to a third after twice as many, and so on."""
     discount: Rate = 0.99
+    """How much a reward counts that comes one step later. Stable-Baselines3: `gamma`."""
     reward_scale: Positive = 1
+    """Rewards are multiplied by this in training."""
 
 
 class Unchanged(BaseFeaturesExtractor):

@@ -27,12 +27,19 @@ MEMORY_ARRAYS = ("observations", "next_observations", "actions", "rewards", "don
 
 @checked
 class DqnSettings(ReinforcementSettings):
-    memory: Count = 100_000  # steps, or as many as fit in 2 GB
-    updates: Annotated[int, Field(ge=1, le=1000)] = 1  # after each step of all environments
-    target_steps: Count = 2000  # between copies to the target network
-    lookahead: Annotated[int, Field(ge=1, le=100)] = 3  # steps of real reward in each target
-    exploration_steps: Count = 50_000  # over which the share of random actions falls from 1 to `exploration`
+    memory: Count = 100_000
+    """How many steps the replay buffer holds. It takes 2 GB at most. Stable-Baselines3: `buffer_size`."""
+    updates: Annotated[int, Field(ge=1, le=1000)] = 1
+    """How many updates follow each step of all the environments. Stable-Baselines3: `gradient_steps`."""
+    target_steps: Count = 2000
+    """How many steps pass between copies to the target network. Stable-Baselines3: `target_update_interval`."""
+    lookahead: Annotated[int, Field(ge=1, le=100)] = 3
+    """How many steps of real reward each target has, as in n-step returns."""
+    exploration_steps: Count = 50_000
+    """Over this many steps, the fraction of random actions falls from 1 to `exploration`. Stable-Baselines3:
+    `exploration_fraction`."""
     exploration: Rate = 0.02
+    """The fraction of random actions in the end. Stable-Baselines3: `exploration_final_eps`."""
 
 
 class LegalValues(nn.Module):

@@ -28,9 +28,15 @@ CRITIC_FEATURES = 16  # from which Stable-Baselines3's last layer reads the valu
 class PpoSettings(ReinforcementSettings):
     activation: Activation = "tanh"
     epochs: Annotated[int, Field(ge=1, le=1000)] = 4
+    """How many passes the updates make over a generation's steps. Stable-Baselines3: `n_epochs`."""
     clip: Positive = 0.2
+    """How far a generation may change the probability of an action, as a fraction of it. Stable-Baselines3:
+    `clip_range`."""
     gae: Rate = 0.95
+    """The lambda of generalised advantage estimation. 0 trusts the critic, and 1 the rewards that followed.
+    Stable-Baselines3: `gae_lambda`."""
     entropy: Rate = 0.0
+    """The weight of the bonus for keeping the policy random. Stable-Baselines3: `ent_coef`."""
 
 
 class ActorAndCritic(nn.Module):

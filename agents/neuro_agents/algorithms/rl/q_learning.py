@@ -23,10 +23,15 @@ MAX_ROWS = 2**20  # of the table
 @checked
 class QSettings(Settings):
     envs: Annotated[int, Field(ge=1, le=2**20)] = 4096
+    """How many games are played side by side."""
     generation_steps: Count = 16
-    learning_rate: Rate = 0.05  # the least that one visit counts; early visits are simply averaged
+    """How many moves each game makes in a generation."""
+    learning_rate: Rate = 0.05
+    """The smallest weight that one visit to a position gets. Its first visits are simply averaged."""
     discount: Rate = 1.0
+    """How much a reward counts that comes one move later. Stable-Baselines3: `gamma`."""
     exploration: Rate = 0.5
+    """The fraction of random moves, often called epsilon."""
 
 
 class QTrainer(Trainer):

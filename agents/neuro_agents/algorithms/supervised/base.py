@@ -1,4 +1,4 @@
-"""What imitation and self-play share: a network that learns lessons by gradient descent."""
+"""What imitation and self-play share: a network that learns samples by gradient descent."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,21 +26,29 @@ from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.kit import SYMMETRIES
 
-WARM_UP = 50  # updates
-LAST_RATE = 0.02  # of the learning rate, when the run reaches its limit
+WARM_UP_UPDATES = 50
+FINAL_RATE = 0.02  # of the learning rate, when the run reaches its limit
 MAX_NUMBERS = 2**30  # observed numbers in the games of one generation
 
 
 @checked
 class GradientSettings(Settings):
-    boards: Annotated[tuple[dict[str, int], ...], Field(max_length=16)] = ()  # options of each size to play on
-    games: Annotated[int, Field(ge=1, le=2**16)] = 64  # on each board, in each generation
+    boards: Annotated[tuple[dict[str, int], ...], Field(max_length=16)] = ()
+    """The board sizes to train on, such as `[{"rows": 3, "cols": 4}]`. By default the environment's own."""
+    games: Annotated[int, Field(ge=1, le=2**16)] = 64
+    """How many games are played on each board in a generation."""
     batch_size: Annotated[int, Field(ge=2, le=2**16)] = 128
-    learning_rate: Positive = 3e-3  # AdamW's. It falls in a line as the run nears its limit.
+    """How many positions one update learns from."""
+    learning_rate: Positive = 3e-3
+    """The step size of AdamW. It falls linearly as the run nears its limit."""
     weight_decay: Rate = 0.01
+    """AdamW's weight decay."""
     precision: Literal["float32", "bfloat16"] = "float32"
+    """`float32`, or `bfloat16`, which is quicker where the processor has it."""
     filters: Filters = 64
+    """How many channels each convolution of a board network has."""
     depth: Depth = 6
+    """How many convolutions a board network has, or in self-play how many residual blocks."""
 
 
 class Samples(NamedTuple):
@@ -96,7 +104,10 @@ class GradientTrainer(Trainer):
         self.module.to(job.device, memory_format=torch.channels_last).eval()
         self.learned = [tensor for tensor in self.module.parameters() if tensor.requires_grad]
         self.optimiser = torch.optim.AdamW(self.learned, weight_decay=self.settings.weight_decay, fused=True)
-        self.rounds = self.updates = self.steps = self.all_steps = 0
+        self.rounds = 0  # generations so far
+        self.updates = 0
+        self.steps = 0  # in this generation
+        self.all_steps = 0
         self.seconds = 0.0
 
     @abstractmethod
@@ -112,45 +123,45 @@ class GradientTrainer(Trainer):
         agreement = []
         rng = np.random.default_rng(derive(self.job.seed, "training", self.rounds))
         with threads_for(self.policy):
-            for lessons in self.batches(rng):
+            for samples in self.batches(rng):
                 check_time()
-                agreement.append(self._learn(lessons, int(rng.integers(SYMMETRIES))))
+                agreement.append(self._learn(samples, int(rng.integers(SYMMETRIES))))
             finished = self.is_finished()
         weights = self.policy.weights_of(self.module)
         if not np.isfinite(weights).all():
             raise UsageError("the weights have become NaN or infinite: lower the learning_rate")
-        self.rounds = self.rounds + 1
-        self.all_steps = self.all_steps + self.steps
+        self.rounds += 1
+        self.all_steps += self.steps
         self.seconds += perf_counter() - began
         mean = float(torch.stack(agreement).mean()) if agreement else None
         return Generation(weights, None, mean, self.steps, finished)
 
-    def _learn(self, lessons: Samples, symmetry: int) -> torch.Tensor:
-        settings = self.settings
-        used = ((self.rounds, settings.generations), (self.seconds, settings.time_limit))
-        done = max(
-            (amount / limit for amount, limit in (*used, (self.all_steps, settings.step_limit)) if limit), default=0
-        )
+    def _learning_rate(self) -> float:
+        """A linear warm-up, times a linear decay towards the run's nearest limit."""
+        used = {"generations": self.rounds, "time_limit": self.seconds, "step_limit": self.all_steps}
+        progress = max(amount / (getattr(self.settings, limit) or np.inf) for limit, amount in used.items())
+        return self.settings.learning_rate * min(self.updates / WARM_UP_UPDATES, 1) * max(1 - progress, FINAL_RATE)
+
+    def _learn(self, samples: Samples, symmetry: int) -> torch.Tensor:
+        """One update. Returns how often the network agreed with the targets."""
         self.updates += 1
-        self.optimiser.param_groups[0]["lr"] = (
-            settings.learning_rate * min(self.updates / WARM_UP, 1) * max(1 - done, LAST_RATE)
-        )
+        self.optimiser.param_groups[0]["lr"] = self._learning_rate()
         self.module.train()
-        scores, values = self.assess(lessons.observations, lessons.masks, symmetry)
+        scores, values = self.predict(samples.observations, samples.masks, symmetry)
         self.optimiser.zero_grad()
-        self.loss(scores.log_softmax(1), values, lessons).backward()
+        self.loss(scores.log_softmax(1), values, samples).backward()
         nn.utils.clip_grad_norm_(self.learned, 1, foreach=True)
         self.optimiser.step()
         self.module.eval()
-        return agrees(scores.detach(), lessons).mean()
+        return agrees(scores.detach(), samples).mean()
 
-    def loss(self, log_chances: torch.Tensor, values: Any, lessons: Samples) -> torch.Tensor:
-        """Cross-entropy. Where several moves are right, the network may share its choice out as it likes."""
-        several = lessons.targets.sum(1) > 1.5
-        any_right = (log_chances + ILLEGAL * (lessons.targets == 0)).logsumexp(1)
-        return -any_right.where(several, (log_chances * lessons.targets).sum(1)).mean()
+    def loss(self, log_probs: torch.Tensor, values: Any, samples: Samples) -> torch.Tensor:
+        """Cross-entropy. Where several moves are right, only the sum of their probabilities counts."""
+        several = samples.targets.sum(1) > 1.5  # probabilities add up to 1, and two right moves to 2
+        any_right = (log_probs + ILLEGAL * (samples.targets == 0)).logsumexp(1)
+        return -any_right.where(several, (log_probs * samples.targets).sum(1)).mean()
 
-    def assess(self, observations: torch.Tensor, masks: torch.Tensor, symmetry: int = 0) -> tuple[torch.Tensor, Any]:
+    def predict(self, observations: torch.Tensor, masks: torch.Tensor, symmetry: int = 0) -> tuple[torch.Tensor, Any]:
         """The scores of the legal moves, and the values if the network has any."""
         inputs = self.policy.preprocess(observations)
         with torch.autocast(inputs.device.type, torch.bfloat16, self.settings.precision == "bfloat16"):
@@ -178,16 +189,16 @@ class GradientTrainer(Trainer):
         self.updates = int(state.get("updates", 0))
 
 
-def agrees(scores: torch.Tensor, lessons: Samples) -> torch.Tensor:
+def agrees(scores: torch.Tensor, samples: Samples) -> torch.Tensor:
     """1 where the best score is that of a move that the teacher might well play."""
-    chosen = lessons.targets.gather(1, scores.argmax(1, keepdim=True))[:, 0]
-    return (chosen >= lessons.targets.amax(1) / 4).float()
+    chosen = samples.targets.gather(1, scores.argmax(1, keepdim=True))[:, 0]
+    return (chosen >= samples.targets.amax(1) / 4).float()
 
 
 def shuffled(sets: Sequence[Samples], size: int, rng: np.random.Generator) -> Iterator[Samples]:
-    """One pass over all the lessons, in batches of one board each."""
-    sets = [lessons for lessons in sets if len(lessons.masks)]
-    orders = [rng.permutation(len(lessons.masks)) for lessons in sets]
+    """One pass over all the samples, in batches of one board each."""
+    sets = [samples for samples in sets if len(samples.masks)]
+    orders = [rng.permutation(len(samples.masks)) for samples in sets]
     parts = [(k, part) for k, order in enumerate(orders) for part in np.array_split(order, -(-len(order) // size))]
     for number in rng.permutation(len(parts)):
         k, chosen = parts[number]

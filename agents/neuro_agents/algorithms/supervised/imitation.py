@@ -29,17 +29,21 @@ from neuro_envs.core.batch import Batch
 from neuro_envs.devices import to_numpy
 from neuro_envs.errors import check_choice
 
-CLEAR = 2  # positions in which the teacher picks among more moves than this are thinned out
-REVISION = 0.15  # the share of the positions that the network knows, and is shown all the same
+CLEAR_CHOICE = 2  # positions in which the teacher picks among more moves than this are thinned out
+REPLAY_SHARE = 0.15  # the share of the positions that the network knows, and is shown all the same
 FileName = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 
 
 @checked
 class ImitationSettings(GradientSettings):
     teacher: str = "perfect"
-    data: FileName | None = None  # a file of examples, instead of the teacher's games
-    hold_out: Annotated[int, Field(ge=2)] | None = None  # every such example of the file, from the first, is a test
-    epochs: Annotated[int, Field(ge=1, le=1000)] = 1  # passes over the positions in each generation
+    """The built-in opponent whose moves are learned."""
+    data: FileName | None = None
+    """A file of examples to learn from, instead of the teacher's games."""
+    hold_out: Annotated[int, Field(ge=2)] | None = None
+    """With `n`, every n-th example of the file, from the first, is kept back as a test."""
+    epochs: Annotated[int, Field(ge=1, le=1000)] = 1
+    """How many passes the updates make over a generation's positions."""
 
 
 def _learns_every_position(job: Job) -> bool:
@@ -89,56 +93,56 @@ class ImitationTrainer(GradientTrainer):
                 teachers_games(Batch(batch.game, 1, job.device), settings.teacher, np.random.default_rng(0))
 
     def _read(self, path: str) -> None:
-        lessons, batch = from_file(self.job.task, path)
-        shape = tuple(lessons.observations.shape[1:])
+        samples, batch = from_file(self.job.task, path)
+        shape = tuple(samples.observations.shape[1:])
         if shape != self.job.task.shape and not self.policy.takes(shape):
             raise UsageError(f"{path} is from a board of another size, which this network cannot play")
-        self._fixed = lessons = self._on_device(lessons)
+        self._fixed = samples = self._on_device(samples)
         if self.settings.hold_out:
             held = np.arange(len(batch)) % self.settings.hold_out == 0
             if held.all():
                 raise UsageError(f"{path} has too few examples to hold some out")
-            self._fixed = lessons.rows(~held)
-            self._test = lessons.rows(held)
+            self._fixed = samples.rows(~held)
+            self._test = samples.rows(held)
             batch.reseed(np.arange(len(batch)))
             advice = np.stack([batch.opponent_moves(self.settings.teacher)[held] for _ in range(100)])
             self._teachers_agreement = float((advice == self._test.targets.argmax(1).cpu().numpy()).mean())
 
-    def _on_device(self, lessons: Samples) -> Samples:
-        return Samples(*(part.to(self.job.device) for part in lessons))
+    def _on_device(self, samples: Samples) -> Samples:
+        return Samples(*(part.to(self.job.device) for part in samples))
 
     def batches(self, rng: np.random.Generator) -> Iterator[Samples]:
         if self._fixed:
             played = sets = [self._fixed]
         else:
             played = [teachers_games(batch, self.settings.teacher, rng) for batch in self._batches]
-            sets = [self._unlearned(lessons, rng) for lessons in played]
-        self.steps += sum(len(lessons.masks) for lessons in played)
+            sets = [self._hard_examples(samples, rng) for samples in played]
+        self.steps += sum(len(samples.masks) for samples in played)
         for _ in range(self.settings.epochs):
             yield from shuffled(sets, self.settings.batch_size, rng)
 
     @torch.no_grad()
-    def _unlearned(self, lessons: Samples, rng: np.random.Generator) -> Samples:
-        """Mostly those positions in which the network would stray from the teacher, as games turn on these few."""
-        rows = np.flatnonzero(rng.random(len(lessons.masks)) * to_numpy((lessons.targets > 0).sum(1)) < CLEAR)
-        doubts = []
-        for part in map(lessons.rows, torch.as_tensor(rows).split(128)):
+    def _hard_examples(self, samples: Samples, rng: np.random.Generator) -> Samples:
+        """Hard example mining: keep mostly the positions that the network gets wrong, as games turn on these few."""
+        rows = np.flatnonzero(rng.random(len(samples.masks)) * to_numpy((samples.targets > 0).sum(1)) < CLEAR_CHOICE)
+        error_probs = []
+        for part in map(samples.rows, torch.as_tensor(rows).split(128)):
             check_time()
-            chances = self.assess(part.observations, part.masks)[0].softmax(1)
-            doubts.append((chances * (part.targets == 0)).sum(1))
-        kept = rng.random(len(rows)) < REVISION + to_numpy(torch.cat(doubts))
+            probs = self.predict(part.observations, part.masks)[0].softmax(1)
+            error_probs.append((probs * (part.targets == 0)).sum(1))
+        kept = rng.random(len(rows)) < REPLAY_SHARE + to_numpy(torch.cat(error_probs))
         kept[-2:] = True
-        return lessons.rows(rows[kept])
+        return samples.rows(rows[kept])
 
     def is_finished(self) -> bool:
         return self._fixed is not None and self._agreement(self.module, self._fixed, until_wrong=True) == 1
 
     @torch.no_grad()
-    def _agreement(self, module: Any, lessons: Samples, until_wrong: bool = False) -> float:
+    def _agreement(self, module: Any, samples: Samples, until_wrong: bool = False) -> float:
         right = 0.0
-        count = len(lessons.masks)
+        count = len(samples.masks)
         for start in range(0, count, 512):
-            part = lessons.rows(slice(start, start + 512))
+            part = samples.rows(slice(start, start + 512))
             scores = module(self.policy.preprocess(part.observations)).reshape(part.masks.shape)
             agreed = agrees(scores.masked_fill(part.masks == 0, -torch.inf), part)
             right += float(agreed.sum())

@@ -44,11 +44,18 @@ MAX_TREE_NUMBERS = 2**28
 @checked
 class SelfPlaySettings(GradientSettings):
     simulations: Annotated[int, Field(ge=2, le=1024)] = 24
-    effort: Annotated[int, Field(ge=0, le=10**7)] = 5_000  # the solver's, in each position; 0 for no solver
-    searched: Rate = 1  # the share of the games with search. Built-in players take the others into the solver's reach.
-    straying: Rate = 0.5  # the largest share of a game's other moves that they make
-    memory: Annotated[int, Field(ge=1, le=64)] = 4  # generations in which a position is learned
-    think: Annotated[float, Field(ge=0.01, le=60)] = 0.1  # seconds a move, for the agent that comes of it
+    """How many simulations the tree search runs for a move."""
+    effort: Annotated[int, Field(ge=0, le=10**7)] = 5_000
+    """How many positions the solver may search for a move. 0 is self-play without a solver."""
+    searched: Rate = 1
+    """The fraction of the games that use the search. In the others, built-in opponents move until the solver can
+    take over, which is far cheaper."""
+    straying: Rate = 0.5
+    """For variety, built-in opponents make up to this fraction of the moves in a searched game."""
+    memory: Annotated[int, Field(ge=1, le=64)] = 4
+    """For how many generations a position is learned."""
+    think: Annotated[float, Field(ge=0.01, le=60)] = 0.1
+    """How many seconds a move the resulting agent searches. Validation plays the network alone."""
     learning_rate: Positive = 2e-3
     filters: Filters = 48
     depth: Depth = 4
@@ -110,8 +117,8 @@ class SelfPlayTrainer(GradientTrainer):
         """With the positions that later generations will learn again."""
         state = super().state()
         for age, sets in enumerate(self._memory):
-            for board, lessons in enumerate(sets):
-                state |= prefixed(f"memory/{age}/{board}", lessons._asdict())
+            for board, samples in enumerate(sets):
+                state |= prefixed(f"memory/{age}/{board}", samples._asdict())
         return state
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
@@ -128,10 +135,10 @@ class SelfPlayTrainer(GradientTrainer):
     def batches(self, rng: np.random.Generator) -> Iterator[Samples]:
         self._renew_prover()
         self._memory.append([self._play(game, self.settings.games, rng) for game in self._games])
-        return shuffled([lessons for sets in self._memory for lessons in sets], self.settings.batch_size, rng)
+        return shuffled([samples for sets in self._memory for samples in sets], self.settings.batch_size, rng)
 
-    def loss(self, log_chances: torch.Tensor, values: Any, lessons: Samples) -> torch.Tensor:
-        return super().loss(log_chances, values, lessons) + (values.float() - lessons.values).square().mean()
+    def loss(self, log_probs: torch.Tensor, values: Any, samples: Samples) -> torch.Tensor:
+        return super().loss(log_probs, values, samples) + (values.float() - samples.values).square().mean()
 
     def _play(self, game: Game, count: int, rng: np.random.Generator) -> Samples:
         settings = self.settings
