@@ -1,3 +1,5 @@
+"""Fine-tuning by particle swarm, of modules on data and of agents on their return."""
+
 import copy
 import json
 
@@ -23,7 +25,9 @@ def examples(count, seed):
     return x, x[:, :3].argmax(1)
 
 
-TRAIN, VALIDATION, TEST = (examples(200, seed) for seed in range(3))
+TRAIN = examples(200, seed=0)
+VALIDATION = examples(200, seed=1)
+TEST = examples(200, seed=2)
 
 
 @pytest.fixture
@@ -39,8 +43,9 @@ def changed(one, other):
 
 
 def f1(outputs, targets):
-    said, was = outputs.argmax(1) == 0, targets == 0
-    return 2 * (said & was).sum() / (said.sum() + was.sum())
+    predicted = outputs.argmax(1) == 0
+    actual = targets == 0
+    return 2 * (predicted & actual).sum() / (predicted.sum() + actual.sum())
 
 
 def test_the_swarm_is_an_evotorch_algorithm_that_finds_a_peak():
@@ -75,15 +80,19 @@ def test_misleading_training_data_leaves_the_start_and_the_test_data_has_no_say(
 
 @pytest.mark.parametrize("fitness", ["accuracy", f1, {"cross-entropy": 0.5, "accuracy": 2, f1: 1}])
 def test_scores_do_not_depend_on_how_the_work_is_cut_up(module, fitness, monkeypatch):
-    policy, terms = ModulePolicy(module), fitness if isinstance(fitness, dict) else {fitness: 1}
+    policy = ModulePolicy(module)
+    terms = fitness if isinstance(fitness, dict) else {fitness: 1}
     swarm = policy.origin() + np.random.default_rng(0).normal(0, 0.3, (7, policy.size)).astype(np.float32)
-    plain = {"accuracy": lambda y, t: (y.argmax(1) == t).float().mean(), f1: f1}
-    plain["cross-entropy"] = lambda y, t: -nn.functional.cross_entropy(y, t)
+    plain = {
+        "accuracy": lambda y, t: (y.argmax(1) == t).float().mean(),
+        "cross-entropy": lambda y, t: -nn.functional.cross_entropy(y, t),
+        f1: f1,
+    }
     outputs = [policy.module(weights)(TRAIN[0]).detach() for weights in swarm]
     expected = [float(sum(weight * plain[term](y, TRAIN[1]) for term, weight in terms.items())) for y in outputs]
-    monkeypatch.setattr(scoring, "PASS_PARTICLES", {"cpu": 3})
-    monkeypatch.setattr(scoring, "PASS_NUMBERS", {"cpu": 500})
-    monkeypatch.setattr(scoring, "KEPT_NUMBERS", 2500)
+    monkeypatch.setattr(scoring, "MAX_PARTICLES", {"cpu": 3})
+    monkeypatch.setattr(scoring, "MAX_ACTIVATIONS", {"cpu": 500})
+    monkeypatch.setattr(scoring, "MAX_OUTPUTS", 2500)
     for source in (TRAIN, DataLoader(TensorDataset(*TRAIN), 64, shuffle=True)):
         data = scoring.Data(source, "train", "cpu")
         scores = scoring.Scorer(policy, Objective(fitness), data, "cpu")(torch.tensor(swarm), data)
@@ -98,7 +107,8 @@ def test_convolutions_side_by_side_give_what_each_network_gives_alone(shared, tu
     first = (nn.Conv2d(2, 4, 3, padding="same"), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
     network = nn.Sequential(*first, nn.Conv2d(4, 6, 2, 2, bias=False), nn.Conv2d(6, 6, 1, groups=2), nn.Flatten())
     policy = ModulePolicy(network, tuned=tuned)
-    swarm, images = torch.randn(3, policy.size), torch.randn(3, 5, 2, 9, 8)
+    swarm = torch.randn(3, policy.size)
+    images = torch.randn(3, 5, 2, 9, 8)
     alone = torch.stack([policy.module(w.numpy())(images[0 if shared else k]) for k, w in enumerate(swarm)])
     together = policy.batched(device)(swarm.to(device), (images[0] if shared else images).to(device), shared)
     assert torch.allclose(together.cpu(), alone, atol=1e-4 if device == "cpu" else 0.1)
@@ -163,7 +173,8 @@ def test_an_agent_passes_more_unseen_courses_afterwards():
     noise = np.random.default_rng(0).normal(0, 0.04, agent.policy.size)
     spoiled = na.Agent(agent.task, agent.policy, agent.weights * (1 + 2 * noise))
     run = na.fine_tune(spoiled, generations=10, validation_episodes=200, device="cpu")
-    before, after = (na.evaluate(each, 500).success_rate for each in (spoiled, run.agent))
+    before = na.evaluate(spoiled, 500).success_rate
+    after = na.evaluate(run.agent, 500).success_rate
     assert before + 0.1 < after
     assert len(run.top) == 3
 

@@ -1,4 +1,4 @@
-"""What a swarm maximises on data: a weighted sum of terms."""
+"""The fitness that fine-tuning on data maximises: a weighted sum of built-in measures and the caller's functions."""
 
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -12,47 +12,59 @@ from neuro_envs.errors import check_choice
 Term = str | Callable[[torch.Tensor, torch.Tensor], Any]
 Fitness = Term | Mapping[Term, float]
 
+CLASS_AXIS = 2  # of logits, whose shape is (particles, examples, classes, ...)
+SUM_TOLERANCE = 1e-3  # how far from 1 a target's probabilities may sum
+MIN_LOG_PROBABILITY = -1e30  # finite, because -inf times a target of 0 is NaN
+
 
 def _as_logits(outputs: torch.Tensor) -> torch.Tensor:
-    """(particles, examples, classes, ...). A single output is the logit of class 1 against class 0."""
-    outputs = outputs[..., None] if outputs.ndim == 2 else outputs
-    return torch.cat([torch.zeros_like(outputs), outputs], 2) if outputs.shape[2] == 1 else outputs
+    """Give the outputs a class axis. A single output is taken as the logit of class 1 against class 0."""
+    if outputs.ndim == CLASS_AXIS:
+        outputs = outputs.unsqueeze(CLASS_AXIS)
+    if outputs.shape[CLASS_AXIS] == 1:
+        return torch.cat([torch.zeros_like(outputs), outputs], CLASS_AXIS)
+    return outputs
 
 
-def _as_chances(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """Targets as a probability for each class."""
-    classes = logits.shape[2]
-    shape = (logits.shape[1], *logits.shape[3:])
-    if targets.shape == logits.shape[1:] and (targets >= 0).all() and ((targets.sum(1) - 1).abs() < 1e-3).all():
+def _target_probabilities(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """The targets as (examples, classes, ...), whether they came as probabilities or as class indices."""
+    _, examples, classes, *further_axes = logits.shape
+    has_class_axis = targets.shape == (examples, classes, *further_axes)
+    if has_class_axis and (targets >= 0).all() and ((targets.sum(1) - 1).abs() < SUM_TOLERANCE).all():
         return targets.float()
     is_class = (targets == targets.long()) & (targets >= 0) & (targets < classes)
     if targets.numel() * classes == logits[0].numel() and is_class.all():
-        return torch.nn.functional.one_hot(targets.long().reshape(shape), classes).movedim(-1, 1).float()
+        indices = targets.long().reshape(examples, *further_axes)
+        return torch.nn.functional.one_hot(indices, classes).movedim(-1, 1).float()
     raise UsageError(
         f"the targets are neither classes from 0 to {classes - 1} nor their probabilities: "
         'for regression, give fitness="squared-error"'
     )
 
 
-def _each_example(values: torch.Tensor) -> torch.Tensor:
-    return values.reshape(*values.shape[:2], -1).mean(2)
+def _mean_per_example(values: torch.Tensor) -> torch.Tensor:
+    particles, examples, *_ = values.shape
+    return values.reshape(particles, examples, -1).mean(-1)
 
 
 def cross_entropy(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     logits = _as_logits(outputs)
-    return _each_example((logits.log_softmax(2).clamp(min=-1e30) * _as_chances(logits, targets)).sum(2))
+    log_probabilities = logits.log_softmax(CLASS_AXIS).clamp(min=MIN_LOG_PROBABILITY)
+    return _mean_per_example((log_probabilities * _target_probabilities(logits, targets)).sum(CLASS_AXIS))
 
 
 def accuracy(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     logits = _as_logits(outputs)
-    right = (logits.argmax(2) == _as_chances(logits, targets).argmax(1)).float()
-    return _each_example(right.where(logits.isfinite().any(2), torch.nan))
+    true_classes = _target_probabilities(logits, targets).argmax(1)
+    correct = (logits.argmax(CLASS_AXIS) == true_classes).float()
+    # argmax picks a class even from NaN outputs. Pass the NaN on, so that the caller hears of it.
+    return _mean_per_example(correct.where(logits.isfinite().any(CLASS_AXIS), torch.nan))
 
 
 def squared_error(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     if targets.numel() != outputs[0].numel():
         raise UsageError(f"outputs of shape {tuple(outputs.shape[1:])} do not match targets {tuple(targets.shape)}")
-    return -_each_example((outputs - targets.reshape(outputs.shape[1:])).square())
+    return -_mean_per_example((outputs - targets.reshape(outputs.shape[1:])).square())
 
 
 MEASURES = {"cross-entropy": cross_entropy, "accuracy": accuracy, "squared-error": squared_error}
@@ -60,6 +72,8 @@ MEASURES = {"cross-entropy": cross_entropy, "accuracy": accuracy, "squared-error
 
 
 class Objective:
+    """A checked `Fitness`: the weights of the built-in `measures`, and of the caller's `functions`."""
+
     def __init__(self, fitness: Fitness) -> None:
         terms = dict(fitness) if isinstance(fitness, Mapping) else {fitness: 1.0}
         if not terms or not all(isinstance(weight, Real) for weight in terms.values()):
@@ -73,11 +87,12 @@ class Objective:
         self.classifies = bool(self.measures.keys() - {"squared-error"})
 
     def record(self) -> dict[str, float]:
+        """Each term's weight by name, for the run's job file."""
         named = {getattr(term, "__name__", type(term).__name__): weight for term, weight in self.functions.items()}
         return self.measures | named
 
-    def of_functions(self, outputs: torch.Tensor, targets: torch.Tensor) -> float:
-        """The caller's terms for one particle. They see all the examples at once, as F1 must."""
+    def score_functions(self, outputs: torch.Tensor, targets: torch.Tensor) -> float:
+        """The weighted sum of the caller's functions for one particle. They get all examples at once, as F1 needs."""
         total = 0.0
         for function, weight in self.functions.items():
             value = torch.as_tensor(function(outputs, targets))

@@ -1,4 +1,4 @@
-"""Scoring a whole swarm on data, in passes of bounded size."""
+"""Scoring every particle of a swarm on data, in forward passes of bounded size."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -12,19 +12,25 @@ from neuro_agents.policies.modules import ModulePolicy
 from neuro_agents.policies.purity import check_stateless
 from neuro_envs import UsageError
 
-Pair = tuple[torch.Tensor, torch.Tensor]
-PASS_NUMBERS = {"cpu": 2**22, "cuda": 2**27}  # in a pass's largest layer: what the caches hold, or what fills a GPU
-PASS_PARTICLES = {"cpu": 50, "cuda": 1024}
-KEPT_NUMBERS = 2**24  # outputs that are held at once for the caller's functions
+# Limits on one forward pass, by device type. A CPU's pass should fit its caches, and a GPU's should fill the GPU.
+MAX_ACTIVATIONS = {"cpu": 2**22, "cuda": 2**27}  # values in the largest layer, over all particles and examples
+MAX_PARTICLES = {"cpu": 50, "cuda": 1024}
+MAX_OUTPUTS = 2**24  # output values held in memory at once
+COUNTING_BATCH_SIZE = 2**20
+
+
+class Pair(NamedTuple):
+    inputs: torch.Tensor
+    targets: torch.Tensor
 
 
 class Data:
-    """Inputs and targets: a pair of tensors or arrays, or what yields such pairs anew, as a `DataLoader` does."""
+    """A data set: (inputs, targets) as tensors or arrays, or a reusable iterable of such pairs, like a `DataLoader`."""
 
     def __init__(self, source: Any, name: str, device: str) -> None:
         self._name = name
         self._device = device
-        self.whole: Pair | None = None
+        self.whole: Pair | None = None  # the full data set, unless it comes in batches
         if isinstance(source, tuple | list) and len(source) == 2 and all(hasattr(part, "shape") for part in source):
             self.whole = self._checked(source)
         elif not isinstance(source, Iterable) or isinstance(source, Iterator | torch.Tensor | str):
@@ -32,10 +38,10 @@ class Data:
         self._source = source
 
     @property
-    def home(self) -> str:
+    def source_device(self) -> str:
         """The device that the caller's targets are on."""
         pair = self.whole or next(map(self._checked, self._source), None)
-        return str(pair[1].device) if pair and pair[1].is_cuda else "cpu"
+        return str(pair.targets.device) if pair and pair.targets.is_cuda else "cpu"
 
     def _checked(self, pair: Any) -> Pair:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -44,16 +50,17 @@ class Data:
         if not inputs.ndim or inputs.shape[:1] != targets.shape[:1] or not len(inputs):
             shapes = f"{tuple(inputs.shape)} and {tuple(targets.shape)}"
             raise UsageError(f"{self._name} needs as many targets as inputs, and at least one, not shapes {shapes}")
-        return inputs, targets
+        return Pair(inputs, targets)
 
     def batches(self, size: int) -> Iterator[Pair]:
-        """Of at most `size` examples, on the device, with real inputs as float32."""
+        """Batches of at most `size` examples, on the device, with floating-point inputs as float32."""
+        pairs = [self.whole] if self.whole else map(self._checked, self._source)
         empty = True
-        for pair in [self.whole] if self.whole else map(self._checked, self._source):
-            for inputs, targets in zip(pair[0].split(size), pair[1].split(size), strict=True):
+        for pair in pairs:
+            for inputs, targets in zip(pair.inputs.split(size), pair.targets.split(size), strict=True):
                 empty = False
-                kind = torch.float32 if inputs.is_floating_point() else inputs.dtype
-                yield inputs.to(self._device, kind), targets.to(self._device)
+                dtype = torch.float32 if inputs.is_floating_point() else inputs.dtype
+                yield Pair(inputs.to(self._device, dtype), targets.to(self._device))
         if empty:
             raise UsageError(f"{self._name} has no examples")
 
@@ -65,58 +72,73 @@ class Scores(NamedTuple):
 
 
 class Scorer:
+    """Scores a swarm's weights, of shape (particles, parameters), on a data set."""
+
     def __init__(self, policy: ModulePolicy, objective: Objective, sample: Data, device: str) -> None:
         self._objective = objective
-        self._run = policy.batched(device)
-        self._kind = device.partition(":")[0]
-        inputs = next(sample.batches(2))[0].cpu()
-        self._widest, self._outputs = _sizes(policy.module(policy.origin()), inputs)
+        self._forward = policy.batched(device)
+        self._device_type = device.partition(":")[0]
+        inputs = next(sample.batches(2)).inputs.cpu()
+        self._largest_layer, self._output_size = _measure_sizes(policy.module(policy.origin()), inputs)
         check_stateless(policy.module(policy.origin()), inputs, inputs.flip(0))
-        self._examples = 0  # in the largest data so far
+        self._examples = 0  # counted once, in the first data set scored
 
     def __call__(self, weights: torch.Tensor, data: Data, with_accuracy: bool = False) -> Scores:
-        group = len(weights)
-        if self._objective.functions:
-            self._examples = self._examples or sum(len(targets) for _, targets in data.batches(2**20))
-            group = max(1, KEPT_NUMBERS // (self._examples * self._outputs))
+        group_size = len(weights)
+        if self._objective.functions:  # they need all of a particle's outputs at once, so fewer particles fit
+            if not self._examples:
+                self._examples = sum(len(batch.targets) for batch in data.batches(COUNTING_BATCH_SIZE))
+            group_size = max(1, MAX_OUTPUTS // (self._examples * self._output_size))
         with_accuracy &= self._objective.classifies
-        fitness, right, examples = zip(
-            *(self._score(part, data, with_accuracy) for part in weights.split(group)), strict=True
-        )
-        return Scores(torch.cat(fitness), torch.cat(right) if with_accuracy else None, examples[0])
+        groups = [self._score_group(group, data, with_accuracy) for group in weights.split(group_size)]
+        fitness, accuracies, examples = zip(*groups, strict=True)
+        return Scores(torch.cat(fitness), torch.cat(accuracies) if with_accuracy else None, examples[0])
 
-    def _score(self, weights: torch.Tensor, data: Data, with_accuracy: bool) -> tuple[torch.Tensor, torch.Tensor, int]:
+    def _pass_size(self, particles: int) -> tuple[int, int]:
+        """How many of the particles, and how many examples, go into one forward pass."""
+        max_evaluations = MAX_ACTIVATIONS[self._device_type] // self._largest_layer  # particles times examples
+        pass_particles = max(1, min(particles, MAX_PARTICLES[self._device_type], max_evaluations))
+        batch_size = min(max_evaluations // pass_particles, MAX_OUTPUTS // (particles * self._output_size))
+        return pass_particles, max(1, batch_size)
+
+    def _score_group(self, weights: torch.Tensor, data: Data, with_accuracy: bool) -> Scores:
         objective = self._objective
-        numbers = PASS_NUMBERS[self._kind]
-        particles = max(1, min(len(weights), PASS_PARTICLES[self._kind], numbers // self._widest))
-        fitness, right = weights.new_zeros((2, len(weights)), dtype=torch.float64)
+        pass_particles, batch_size = self._pass_size(len(weights))
+        fitness = weights.new_zeros(len(weights), dtype=torch.float64)
+        correct = torch.zeros_like(fitness)
         examples = 0
-        kept = []
-        size = min(numbers // (particles * self._widest), KEPT_NUMBERS // (len(weights) * self._outputs))
-        for inputs, targets in data.batches(max(1, size)):
+        all_outputs = []
+        all_targets = []
+        for inputs, targets in data.batches(batch_size):
             check_time()
-            outputs = torch.cat([self._run(part, inputs, shared=True) for part in weights.split(particles)])
+            outputs = torch.cat([self._forward(part, inputs, shared=True) for part in weights.split(pass_particles)])
             for name, weight in objective.measures.items():
                 fitness += weight * MEASURES[name](outputs, targets).sum(1)
             if with_accuracy:
-                right += accuracy(outputs, targets).sum(1)
+                correct += accuracy(outputs, targets).sum(1)
             if objective.functions:
-                kept.append((outputs, targets))
+                all_outputs.append(outputs)
+                all_targets.append(targets)
             examples += len(targets)
         fitness /= examples
-        if kept:
-            outputs = torch.cat([part for part, _ in kept], 1)
-            targets = torch.cat([part for _, part in kept])
-            fitness += fitness.new_tensor([objective.of_functions(each, targets) for each in outputs])
-        return fitness, right / examples, examples
+        if objective.functions:
+            outputs = torch.cat(all_outputs, 1)
+            targets = torch.cat(all_targets)
+            fitness += fitness.new_tensor([objective.score_functions(particle, targets) for particle in outputs])
+        return Scores(fitness, correct / examples, examples)
 
 
 @torch.no_grad()
-def _sizes(module: nn.Module, inputs: torch.Tensor) -> tuple[int, int]:
-    """The numbers for one example in the module's largest layer, and in its output."""
+def _measure_sizes(module: nn.Module, inputs: torch.Tensor) -> tuple[int, int]:
+    """How many values one example has in the module's largest layer, and in its output."""
     sizes = [inputs.numel()]
+
+    def record_size(_layer: nn.Module, _inputs: Any, output: Any) -> None:
+        if torch.is_tensor(output):
+            sizes.append(output.numel())
+
     for layer in module.modules():
-        layer.register_forward_hook(lambda _, __, out: sizes.append(out.numel()) if torch.is_tensor(out) else None)
+        layer.register_forward_hook(record_size)
     try:
         outputs = module(inputs)
     except (RuntimeError, IndexError, ValueError) as error:
