@@ -103,7 +103,7 @@ class VectorMaskInObservation(gym.vector.VectorWrapper):
     def _with_masks(self, observations: Array, info: dict[str, Any]) -> Observation:
         """The masks come from `info` if they can, as asking for them costs a launch."""
         masks = info["action_mask"] if "action_mask" in info else self.action_masks()
-        return self._layout.join(observations, self._games.batch.backend.array(masks, self._layout.dtype))
+        return self._layout.join(observations, self._games.stepper.backend.array(masks, self._layout.dtype))
 
     def action_masks(self) -> Array:
         return self._games.action_masks()

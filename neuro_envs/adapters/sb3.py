@@ -39,12 +39,13 @@ class GameVecEnv(VecEnv):
         max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
-        self.game = game = make_game(env_id, **options)
-        self.batch = Stepper(game, check_int("n_envs", n_envs, 1, MAX_GAMES), limit=max_episode_steps)
-        self._openings: dict[str, np.ndarray] = {}  # the info that each running episode began with
+        game = make_game(env_id, **options)
+        self.game = game
+        self.stepper = Stepper(game, check_int("n_envs", n_envs, 1, MAX_GAMES), limit=max_episode_steps)
+        self._reset_columns: dict[str, np.ndarray] = {}  # the info that each running episode began with
         self.spec = gym.spec(resolve(env_id))
         self.render_mode = render_mode
-        super().__init__(self.batch.count, game.observation_space(), game.action_space())
+        super().__init__(self.stepper.count, game.observation_space(), game.action_space())
         single: Any = load_env_creator(str(self.spec.entry_point))
         self.metadata = dict(single.metadata)
         self._display = Display(game.viewer, render_mode, single.metadata["render_fps"])
@@ -54,67 +55,60 @@ class GameVecEnv(VecEnv):
 
     @property
     def reset_infos(self) -> list[Info]:
-        """Built only when asked for, as little reads them and short games restart all the time."""
-        return self._infos(self._openings, {})
+        """Built only when asked for, as they are seldom read and short games restart all the time."""
+        return self._infos(self._reset_columns, {})
 
     @reset_infos.setter
     def reset_infos(self, infos: list[Info]) -> None:
-        """`VecEnv.__init__` assigns empty ones, which is what no openings give."""
-        self._openings = {}
+        """`VecEnv.__init__` assigns a list of empty dicts, which is what no columns give."""
+        self._reset_columns = {}
 
     def reset(self) -> np.ndarray:
         if len(self._options) != self.num_envs:
             raise UsageError(f"set_options takes one dict or a list of {self.num_envs}")
-        # `set_options` repeats one object when all get the same options, so those are handled together.
-        distinct = {id(options): options for options in self._options if options}
-        for options in distinct.values():
-            self.game.script_for(options)  # bad ones must raise before any game has changed
-        everyone = np.ones(self.num_envs, bool)
-        self.batch.prepare(self._seeds, None, everyone)
-        owners = np.array([id(options) for options in self._options])
-        for owner, options in distinct.items():
-            self.batch.prepare(None, options, owners == owner)
-        report = self.batch.run(RESET, everyone.astype(np.int64))
+        self.stepper.prepare_each(self._seeds, self._options)
+        result = self.stepper.run(RESET, np.ones(self.num_envs, np.int64))
         self._reset_seeds()
         self._reset_options()
-        self._openings = {key: column.copy() for key, column in self._columns(report).items()}
+        self._reset_columns = {key: column.copy() for key, column in self._columns(result).items()}
         self._started = True
-        return self._show(report)
+        return self._set_current(result)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        self._need_start()
-        report = self.batch.step(self._actions)
-        rewards = report.rewards.astype(np.float32)
-        dones = report.flags[TERMINATED] | report.flags[TRUNCATED]
-        infos = self._infos(self._columns(report), {"TimeLimit.truncated": False})
+        self._require_reset()
+        result = self.stepper.step(self._actions)
+        rewards = result.rewards.astype(np.float32)
+        dones = result.flags[TERMINATED] | result.flags[TRUNCATED]
+        infos = self._infos(self._columns(result), {"TimeLimit.truncated": False})
         ended = dones.nonzero()[0]
         if len(ended):
-            self._add_endings([infos[i] for i in ended.tolist()], report, ended)
-            report = self.batch.restart()
-            for key, column in self._columns(report).items():
-                self._openings[key][ended] = column.take(ended, axis=0)
-        return self._show(report), rewards, dones, infos
+            self._add_final_info([infos[i] for i in ended.tolist()], result, ended)
+            result = self.stepper.restart()
+            for key, column in self._columns(result).items():
+                self._reset_columns[key][ended] = column.take(ended, axis=0)
+        return self._set_current(result), rewards, dones, infos
 
     def mix(self, variants: Sequence[Game]) -> None:
         """Before a reset, share the environments out evenly among variants that differ in their built-in opponent."""
-        self.batch.deal(variants)
+        self.stepper.assign_variants(variants)
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """Every field of the games' states by name, for a checkpoint."""
-        return self.batch.state_dict()
+        return self.stepper.state_dict()
 
     def load_state_dict(self, fields: Mapping[str, np.ndarray]) -> np.ndarray:
         """After a reset, go on from a `state_dict`. Returns the observations."""
-        self.batch.load_state_dict(fields)
-        return self._show(self.batch.look())
+        self.stepper.load_state_dict(fields)
+        return self._set_current(self.stepper.observe())
 
-    def _columns(self, report: KernelResult) -> dict[str, np.ndarray]:
+    def _columns(self, result: KernelResult) -> dict[str, np.ndarray]:
+        """The infos as one array for each key."""
         rules = self.game.rules
-        columns = {name: column for (name, _), column in zip(rules.info_types, report.info, strict=True)}
-        return columns | {"action_mask": report.masks} if rules.masked else columns
+        columns = {name: column for (name, _), column in zip(rules.info_types, result.info, strict=True)}
+        return columns | {"action_mask": result.masks} if rules.masked else columns
 
     def _infos(self, columns: dict[str, np.ndarray], common: Info) -> list[Info]:
         """One dict for each game. Most of a step goes here, and filling them key by key is fastest."""
@@ -123,10 +117,10 @@ class GameVecEnv(VecEnv):
             _fill(infos, key, column.tolist() if column.ndim == 1 else column.copy())
         return infos
 
-    def _add_endings(self, infos: list[Info], report: KernelResult, ended: np.ndarray) -> None:
-        _fill(infos, "terminal_observation", report.observations.take(ended, axis=0))
+    def _add_final_info(self, infos: list[Info], result: KernelResult, ended: np.ndarray) -> None:
+        _fill(infos, "terminal_observation", result.observations.take(ended, axis=0))
         masked = self.game.rules.masked
-        flags = report.flags.take(ended, axis=1).tolist()
+        flags = result.flags.take(ended, axis=1).tolist()
         for info, over, success, illegal in zip(infos, flags[TERMINATED], flags[SUCCESS], flags[ILLEGAL], strict=True):
             if over:
                 info["is_success"] = success
@@ -135,21 +129,21 @@ class GameVecEnv(VecEnv):
             else:
                 info["TimeLimit.truncated"] = True
 
-    def _show(self, report: KernelResult) -> np.ndarray:
-        """Make `report` the position that the caller acts on, and return its observations."""
+    def _set_current(self, result: KernelResult) -> np.ndarray:
+        """Make `result` the position that the caller acts on, and return its observations."""
         if self.game.rules.masked:
-            self._masks[:] = report.masks
+            self._masks[:] = result.masks
         if self.render_mode == "human":
             self._render()
-        return report.observations
+        return result.observations
 
-    def _need_start(self) -> None:
+    def _require_reset(self) -> None:
         if not self._started:
             raise gym.error.ResetNeeded("there are no games yet: call reset() first")
 
     def _render(self, indices: VecEnvIndices = None) -> list[Any]:
-        self._need_start()
-        records = self.batch.records()[list(self._get_indices(indices))]
+        self._require_reset()
+        records = self.stepper.records()[list(self._get_indices(indices))]
         return list(self._display.render(map(readable, records)) or [None] * len(records))
 
     def _action_masks(self, indices: VecEnvIndices = None) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""What the drivers need from a device."""
+"""The interface of a device: its arrays, its kernels, and the primitives of its compiled code."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,20 +11,25 @@ from neuro_envs.backends.compiler import Array, State
 
 
 @dataclass(frozen=True)
-class Dialect:
+class Primitives:
     """The few things that compiled code does differently on the two devices."""
 
-    scratch: Callable[[int, type], Array]  # an uninitialised array of constant size, private to one item
-    row: Callable[[Array, int, int], Array]  # (array, index, width): the array seen as rows of that width
-    row_filler: Callable[[Any, int, type], Any]  # (write, width, dtype) makes the rule (s, matrix, i, count)
-    state_view: Callable[[np.dtype], Callable[[Array], State]]  # makes a rule that sees int64 words as a record
-    lanes: tuple[int, ...]  # how many float32 a SIMD vector may hold; the next three work on such vectors
+    # Memory.
+    scratch: Callable[[int, type], Array]  # (size, dtype): an uninitialised local array of constant size
+    row: Callable[[Array, int, int], Array]  # (array, index, width): `array.reshape(-1, width)[index]`
+    row_writer: Callable[[Any, int, type], Any]  # (write, width, dtype): a rule that writes a state's row of a matrix
+    state_view: Callable[[np.dtype], Callable[[Array], State]]  # (dtype): a rule that views int64 words as a record
+
+    # SIMD vectors of float32.
+    lanes: tuple[int, ...]  # the widths that a vector may have
     load: Callable[[Array, int, int], Any]  # (array, start, lanes)
     store: Callable[[Array, int, Any], None]  # (array, start, vector)
-    total: Callable[[Any], Any]
-    registers: int  # how many weights are worth copying into scratch memory before an episode
-    speculates: bool  # the processor runs ahead of a branch that it can predict
-    copies_state: bool  # a state is changed faster in scratch memory than where it lies
+    total: Callable[[Any], Any]  # the sum of a vector's lanes
+
+    # What is fast on this device.
+    max_local_weights: int  # a network up to this size is copied to scratch memory for an episode
+    speculates: bool  # the processor predicts branches and runs ahead of them
+    copy_state_locally: bool  # a state is stepped faster as a copy in scratch memory than in place
 
 
 Kernel = Callable[..., None]
@@ -36,7 +41,7 @@ class Backend(ABC):
 
     device: str
     on_host: bool  # reading a value back costs nothing
-    dialect: Dialect
+    primitives: Primitives
     reward_type: type
 
     @abstractmethod
@@ -54,15 +59,15 @@ class Backend(ABC):
         """`values` as a contiguous array on this device, copied only if need be."""
 
     @abstractmethod
-    def supply(self, shape: tuple[int, ...], dtype: type) -> Callable[[], Array]:
-        """The quickest way to call `empty(shape, dtype)` again and again."""
+    def allocator(self, shape: tuple[int, ...], dtype: type) -> Callable[[], Array]:
+        """A function that does `empty(shape, dtype)`, as fast as possible when it is called on every step."""
 
     @abstractmethod
-    def columns(self, matrix: Array, indices: Array) -> Array:
+    def take_columns(self, matrix: Array, indices: Array) -> Array:
         """`matrix[:, indices]`, contiguous and aligned for SIMD loads."""
 
     @abstractmethod
-    def is_whole(self, array: Array) -> bool:
+    def is_integer(self, array: Array) -> bool:
         """Whether the array's type is an integer or a boolean."""
 
 

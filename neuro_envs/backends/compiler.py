@@ -1,4 +1,4 @@
-"""One plain Python function, two compilers."""
+"""Rules, which are plain Python functions that compile for the CPU and for CUDA, and their CPU compiler."""
 
 import hashlib
 import re
@@ -40,7 +40,8 @@ CPU_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 class _RuleLibrary(JITCodeLibrary):
     """Holds a rule's LLVM code for the kernels that inline it, and makes no machine code of its own.
 
-    Numba would optimise and emit each rule with all that it calls, at every level of nesting: three times the wait.
+    Numba would optimise and emit each rule with all that it calls, at every level of nesting. Skipping that makes
+    compiling three times faster.
     """
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
@@ -56,6 +57,8 @@ class _RuleLibrary(JITCodeLibrary):
 
 
 class RuleCompiler(Compiler):
+    """Numba's pipeline, compiling into a `_RuleLibrary`."""
+
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _RuleLibrary(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
@@ -90,6 +93,7 @@ def fingerprint(value: Any) -> str:
 
 
 def names_in(code: CodeType) -> list[str]:
+    """The global and attribute names that `code` uses, with those of the functions nested in it."""
     inner = [name for item in code.co_consts if isinstance(item, CodeType) for name in names_in(item)]
     return [*code.co_names, *inner]
 
@@ -100,19 +104,25 @@ def may_hold_rules(value: Any) -> bool:
     return isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in libraries
 
 
+def _dependencies(function: FunctionType) -> tuple[Any, ...]:
+    """A function's code and defaults, and the globals, module attributes and closure variables that it uses."""
+    names = names_in(function.__code__)
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    modules = [vars(module) for module in used if may_hold_rules(module)]
+    used += [module[name] for module in modules for name in names if name in module]
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    return function.__code__, function.__defaults__, *used, *cells
+
+
 def _parts(value: Any, seen: dict[FunctionType, int]) -> Iterator[bytes]:
-    value = getattr(value, "py_func", None) or getattr(value, "_defn", value)  # a dispatcher, an intrinsic
+    """The bytes that identify `value`. `seen` numbers the functions met so far, so that each is walked once."""
+    # Unwrap a Numba dispatcher or intrinsic.
+    value = getattr(value, "py_func", None) or getattr(value, "_defn", value)
     if isinstance(value, FunctionType):
-        known = value in seen
+        is_new = value not in seen
         yield b"%d" % seen.setdefault(value, len(seen))
-        if not known:
-            code = value.__code__
-            names = names_in(code)
-            used = [value.__globals__[name] for name in names if name in value.__globals__]
-            modules = [vars(module) for module in used if may_hold_rules(module)]
-            used += [module[name] for module in modules for name in names if name in module]
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            yield from _parts((code, value.__defaults__, *used, *cells), seen)
+        if is_new:
+            yield from _parts(_dependencies(value), seen)
     elif isinstance(value, CodeType):
         yield from _parts((value.co_code, value.co_names, value.co_consts), seen)
     elif isinstance(value, tuple):
@@ -136,8 +146,8 @@ def require_jit() -> None:
 
 
 @contextmanager
-def _vectorising_straight_code() -> Iterator[None]:
-    """The short loops that write observations get unrolled. Only LLVM's SLP pass, off in Numba, vectorises them."""
+def _slp_vectorisation() -> Iterator[None]:
+    """Turn on LLVM's SLP vectoriser. The loops that write observations get unrolled, and only it vectorises those."""
     config: Any = numba.config
     with global_compiler_lock:
         before = config.SLP_VECTORIZE
@@ -149,7 +159,7 @@ def _vectorising_straight_code() -> Iterator[None]:
 
 
 class Compiled:
-    """A function of its own, compiled for the types of its first `call` and cached on disk.
+    """An entry point from Python into CPU code, compiled for the types of its first `call` and cached on disk.
 
     Later calls must pass the same types: they skip Numba's dispatch, which costs more than a game's step.
     """
@@ -162,12 +172,12 @@ class Compiled:
         require_jit()
         function = self._function
         signature = tuple(numba.typeof(arg) for arg in args)
-        checks_bounds = numba.config.BOUNDSCHECK
-        function.__qualname__ = f"{function.__name__}_{fingerprint((function, signature, checks_bounds, CPU_OPTIONS))}"
+        digest = fingerprint((function, signature, numba.config.BOUNDSCHECK, CPU_OPTIONS))
+        function.__qualname__ = f"{function.__name__}_{digest}"  # the name is the key in the disk cache
         dispatcher: Any = numba.njit(nogil=True, **CPU_OPTIONS)(function)
         with suppress(RuntimeError):  # no folder is writable: compile in every process
             dispatcher._cache = FingerprintCache(function)
-        with _vectorising_straight_code():
+        with _slp_vectorisation():
             self.call = dispatcher.compile(signature)
         self._dispatcher = dispatcher  # owns the machine code
         return self.call(*args)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuro_envs.backends.base import Backend, Dialect, Kernel
+from neuro_envs.backends.base import Backend, Kernel, Primitives
 from neuro_envs.backends.compiler import RULES, Array, State, int64, may_hold_rules, names_in, rule
 from neuro_envs.errors import import_extra
 
@@ -23,8 +23,8 @@ compiler: Any = import_extra("numba_cuda_mlir.compiler", "cuda")
 extending: Any = import_extra("numba_cuda_mlir.extending", "cuda")
 driver: Any = import_extra("cuda.bindings.driver", "cuda")
 
-BLOCK = 32  # one warp, so that a long episode holds up no more than it must
-SHARED_ROW_BYTES = 640
+BLOCK = 32  # threads: one warp, so that a long episode holds up as few others as possible
+SHARED_ROW_BYTES = 640  # the longest row of output that goes through shared memory
 TORCH_TYPES: dict[Any, torch.dtype] = {
     np.bool_: torch.bool,
     np.int8: torch.int8,
@@ -42,8 +42,8 @@ def _row(matrix: Array, index: int, width: int) -> Array:
     return cuda.carray(matrix, (index + 1, width))[index]
 
 
-def _row_filler(write: Callable[[State, Array], None], width: int, dtype: type) -> Callable[..., None]:
-    """A warp writes its rows to shared memory, then copies them out together: scattered stores are far slower."""
+def _row_writer(write: Callable[[State, Array], None], width: int, dtype: type) -> Callable[..., None]:
+    """Coalesce the stores: a warp writes its rows to shared memory, then copies them out together."""
     if not 0 < width * np.dtype(dtype).itemsize <= SHARED_ROW_BYTES:
         return rule(lambda s, matrix, i, count: write(s, _row(matrix, i, width)))
     size = BLOCK * width
@@ -80,24 +80,24 @@ def _store(array: Array, start: int, value: Any) -> None:
 _template = import_extra("numba_cuda_mlir.typing.cuda", "cuda").LocalArrayTemplate
 extending.typing_registry.register_global(cuda.local.array, mlir.types.Function(_template))
 
-DIALECT = Dialect(
+PRIMITIVES = Primitives(
     scratch=cuda.local.array,
     row=_row,
-    row_filler=_row_filler,
+    row_writer=_row_writer,
     state_view=_state_view,
     lanes=(1,),  # a GPU's lanes are its threads
     load=_load,
     store=_store,
     total=rule(lambda value: value),
-    registers=200,
+    max_local_weights=200,
     speculates=False,
-    copies_state=True,
+    copy_state_locally=True,
 )
 
 
 @cache
-def _on_device(function: FunctionType) -> Any:
-    """A rule as a device function: a copy in which every rule that it names is a device function too.
+def _device_function(function: FunctionType) -> Any:
+    """A copy of a rule as a CUDA device function, in which every rule that it calls is a device function too.
 
     The compiler's `register_jitable` would do, but it compiles a function anew at each call of it, which
     takes hours for rules nested as deeply as ours.
@@ -109,7 +109,7 @@ def _on_device(function: FunctionType) -> Any:
             module = ModuleType(value.__name__)
             vars(module).update({name: translated(item) for name, item in vars(value).items() if name in names})
             return module
-        return _on_device(value) if isinstance(value, FunctionType) and value in RULES else value
+        return _device_function(value) if isinstance(value, FunctionType) and value in RULES else value
 
     scope = {name: translated(item) if name in names else item for name, item in function.__globals__.items()}
     cells = tuple(CellType(translated(cell.cell_contents)) for cell in function.__closure__ or ())
@@ -122,7 +122,7 @@ def _on_device(function: FunctionType) -> Any:
 
 def compile_kernel(body: Callable[[int, Any], None], args: tuple[Any, ...]) -> bytes:
     """Machine code that runs `body` on the current GPU, for arguments typed like `args`."""
-    run = _on_device(body)
+    run = _device_function(body)
 
     def kernel(count: int, args: Any) -> None:
         i = int64(cuda.blockIdx.x) * BLOCK + cuda.threadIdx.x
@@ -141,10 +141,11 @@ def _type_of(arg: Any) -> Any:
     return mlir.types.CPointer(getattr(mlir.types, name))
 
 
-def _words(args: tuple[Any, ...]) -> Iterator[int]:
+def _launch_arguments(args: tuple[Any, ...]) -> Iterator[int]:
+    """A kernel's arguments as the driver takes them: flat, with each tensor as its address."""
     for arg in args:
         if type(arg) is tuple:
-            yield from _words(arg)
+            yield from _launch_arguments(arg)
         else:
             yield arg if type(arg) is int else arg.data_ptr()
 
@@ -162,11 +163,11 @@ class CudaKernel:
         self._body = body
         self._index = index
         self._function: Any = None
-        self._launching = threading.Lock()
+        self._launch_lock = threading.Lock()
 
     def _load(self, args: tuple[Any, ...]) -> None:
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(self._index))))
-        self._values = np.zeros(1 + len(list(_words(args))), np.int64)
+        self._values = np.zeros(1 + len(list(_launch_arguments(args))), np.int64)
         self._pointers = self._values.ctypes.data + self._values.itemsize * np.arange(len(self._values))
         self._parameters = self._pointers.ctypes.data
         with torch.cuda.device(self._index):
@@ -178,12 +179,12 @@ class CudaKernel:
     def __call__(self, count: int, *args: Any) -> None:
         if count == 0:
             return
-        with self._launching:
+        with self._launch_lock:
             if self._function is None:
                 self._load(args)
-            self._values[:] = (count, *_words(args))
+            self._values[:] = (count, *_launch_arguments(args))
             stream = torch._C._cuda_getCurrentRawStream(self._index)
-            grid = -(-count // BLOCK)
+            grid = (count + BLOCK - 1) // BLOCK
             driver.cuCtxPushCurrent(self._context)
             result = driver.cuLaunchKernel(self._function, grid, 1, 1, BLOCK, 1, 1, 0, stream, self._parameters, 0)
             driver.cuCtxPopCurrent()
@@ -192,7 +193,7 @@ class CudaKernel:
 
 class CudaBackend(Backend):
     on_host = False
-    dialect = DIALECT
+    primitives = PRIMITIVES
     reward_type: type = np.float32
 
     def __init__(self, index: int) -> None:
@@ -213,11 +214,11 @@ class CudaBackend(Backend):
             values = torch.from_numpy(np.array(values, dtype))
         return values.to(self._device, TORCH_TYPES.get(dtype)).contiguous()
 
-    def supply(self, shape: tuple[int, ...], dtype: type) -> Callable[[], Array]:
+    def allocator(self, shape: tuple[int, ...], dtype: type) -> Callable[[], Array]:
         return partial(torch.empty, shape, dtype=TORCH_TYPES[dtype], device=self._device)
 
-    def columns(self, matrix: Array, indices: Array) -> Array:
+    def take_columns(self, matrix: Array, indices: Array) -> Array:
         return matrix.index_select(1, indices)
 
-    def is_whole(self, array: Array) -> bool:
+    def is_integer(self, array: Array) -> bool:
         return not (array.is_floating_point() or array.is_complex())

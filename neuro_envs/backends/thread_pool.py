@@ -1,10 +1,10 @@
-"""Helper threads that share a kernel's work with the thread that called it.
+"""A work-stealing thread pool for CPU kernels, which hands work over without the GIL.
 
 Numba's own pools spin against torch's, and none survives both a fork and two callers at once. A Python pool
-needs 40 microseconds to hand over and back, as long as a step of 4,096 games. So the job goes on a board in
-shared memory, where helpers take shares without the GIL. They watch the board for about a tenth of a
-millisecond after a job, yielding the processor all the while, and then sleep. The caller never waits for a
-helper to arrive: it takes whatever shares are left.
+needs 40 microseconds to hand over and back, as long as a step of 4,096 games. So a job is split into chunks, and
+posted to a work queue in shared memory, from which threads claim them with atomic operations. After a job the
+workers poll the queue for about a tenth of a millisecond, yielding the processor, and then sleep. The caller
+works too, and never waits for a worker to wake: it steals whatever chunks are left.
 """
 
 import os
@@ -20,51 +20,52 @@ from numba.extending import intrinsic
 from neuro_envs.backends.compiler import Array, Compiled, cpu_rule
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
-PATIENCE = 150  # looks at an empty board before a helper sleeps
+MAX_POLLS = 150  # of an empty queue, before a worker sleeps
 
-# The board has a row for the job, one for the count of finished shares, and one for each thread with the
-# number of its shares that nobody has taken. Threads start on their own, which their cache still holds.
-JOB, FINISHED, QUEUES = range(3)
-CODE, ARGUMENTS, START, COUNT, SHARES_EACH = range(5)
-ROW = 16  # int64 words, so that no two rows share a cache line
+# The queue's rows: the job, the count of finished chunks, and from `UNCLAIMED` on each thread's count of unclaimed
+# chunks. A thread starts on its own chunks, whose data its cache still holds from the last job.
+JOB, FINISHED, UNCLAIMED = range(3)
+CODE, ARGUMENTS, START, COUNT, CHUNKS_PER_THREAD = range(5)  # the columns of the job's row
+ROW_WORDS = 16  # int64 words, so that no two rows share a cache line
 
 _yield_processor = types.ExternalFunction("SwitchToThread" if os.name == "nt" else "sched_yield", types.int32())
 _ENTRY = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 3)
 
 
-def _cell(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    board = context.make_array(signature.args[0])(context, builder, args[0])
-    return builder.gep(board.data, [builder.mul(args[1], args[1].type(ROW))])
+def _row_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The address of a row's first word, for the arguments `(queue, row, ...)`."""
+    queue = context.make_array(signature.args[0])(context, builder, args[0])
+    return builder.gep(queue.data, [builder.mul(args[1], args[1].type(ROW_WORDS))])
 
 
 @intrinsic
-def _read(typing_context: Any, board: Any, row: Any) -> Any:
+def _atomic_load(typing_context: Any, queue: Any, row: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load_atomic(_cell(context, builder, signature, args), "acquire", align=8)
+        return builder.load_atomic(_row_address(context, builder, signature, args), "acquire", align=8)
 
-    return types.int64(board, types.int64), build
+    return types.int64(queue, types.int64), build
 
 
 def _atomic(operation: str) -> Any:
-    """`(board, row, value)`: change the row's first word in one step, and return what it was."""
+    """The intrinsic `(queue, row, value)` that atomically changes the row's first word, and returns its old value."""
 
     @intrinsic
-    def change(typing_context: Any, board: Any, row: Any, value: Any) -> Any:
+    def change(typing_context: Any, queue: Any, row: Any, value: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.atomic_rmw(operation, _cell(context, builder, signature, args), args[2], "acq_rel")
+            return builder.atomic_rmw(operation, _row_address(context, builder, signature, args), args[2], "acq_rel")
 
-        return types.int64(board, types.int64, types.int64), build
+        return types.int64(queue, types.int64, types.int64), build
 
     return change
 
 
-_add = _atomic("add")
-_set = _atomic("xchg")
+_atomic_add = _atomic("add")
+_atomic_store = _atomic("xchg")
 
 
 @intrinsic
 def _addresses(typing_context: Any, loop: Any, arguments: Any) -> Any:
-    """Those of a plain function that calls `loop(start, stop, arguments)`, and of `arguments` on the stack."""
+    """What `_call` needs: the addresses of a C function that runs `loop`, and of `arguments` on the stack."""
     call = loop.get_call_type(typing_context, (types.int64, types.int64, arguments), {})
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -93,78 +94,79 @@ def _call(typing_context: Any, code: Any, start: Any, stop: Any, arguments: Any)
 
 
 @cpu_rule
-def _take_shares(board: Array, me: int) -> int:
-    """Run shares until none is left. Returns how many."""
-    threads = len(board) - QUEUES
+def _run_chunks(queue: Array, thread_id: int) -> int:
+    """Run this thread's chunks, then steal the others' until none is left. Returns how many."""
+    threads = len(queue) - UNCLAIMED
     taken = 0
     for offset in range(threads):
-        owner = (me + offset) % threads
-        while _read(board, QUEUES + owner) > 0:
-            left = _add(board, QUEUES + owner, -1)
-            if left > 0:  # the job cannot end before this share does, so it is safe to read
-                job = board[JOB]
-                share = (owner + 1) * job[SHARES_EACH] - left
-                shares = threads * job[SHARES_EACH]
-                start = job[COUNT] * share // shares
-                stop = job[COUNT] * (share + 1) // shares
+        owner = (thread_id + offset) % threads
+        while _atomic_load(queue, UNCLAIMED + owner) > 0:
+            left = _atomic_add(queue, UNCLAIMED + owner, -1)
+            if left > 0:  # the job cannot end before this chunk does, so it is safe to read
+                job = queue[JOB]
+                chunk = (owner + 1) * job[CHUNKS_PER_THREAD] - left
+                chunks = threads * job[CHUNKS_PER_THREAD]
+                start = job[COUNT] * chunk // chunks
+                stop = job[COUNT] * (chunk + 1) // chunks
                 _call(job[CODE], job[START] + start, job[START] + stop, job[ARGUMENTS])
                 taken += 1
     if taken:
-        _add(board, FINISHED, taken)
+        _atomic_add(queue, FINISHED, taken)
     return taken
 
 
 @cpu_rule
-def parallel_for(board: Array, loop: Any, start: int, stop: int, shares_each: int, arguments: Any) -> float:
-    """Run `loop` over a range with whoever helps. Returns the part of it that this thread ran."""
-    threads = len(board) - QUEUES
-    job = board[JOB]
+def parallel_for(queue: Array, loop: Any, start: int, stop: int, chunks_per_thread: int, arguments: Any) -> float:
+    """Run `loop` over a range on this thread and any workers. Returns the fraction that this thread ran."""
+    threads = len(queue) - UNCLAIMED
+    job = queue[JOB]
     job[CODE], job[ARGUMENTS] = _addresses(loop, arguments)
     job[START] = start
     job[COUNT] = stop - start
-    job[SHARES_EACH] = shares_each
-    _set(board, FINISHED, 0)
+    job[CHUNKS_PER_THREAD] = chunks_per_thread
+    _atomic_store(queue, FINISHED, 0)
     for thread in range(threads):
-        _set(board, QUEUES + thread, shares_each)
-    taken = _take_shares(board, 0)
-    while _read(board, FINISHED) < threads * shares_each:
+        _atomic_store(queue, UNCLAIMED + thread, chunks_per_thread)
+    taken = _run_chunks(queue, 0)
+    while _atomic_load(queue, FINISHED) < threads * chunks_per_thread:
         _yield_processor()
-    return taken / (threads * shares_each)
+    return taken / (threads * chunks_per_thread)
 
 
-def _watch(board: Array, me: int) -> None:
+def _poll(queue: Array, thread_id: int) -> None:
     idle = 0
-    while idle < PATIENCE:
-        idle = 0 if _take_shares(board, me) else idle + 1
+    while idle < MAX_POLLS:
+        idle = 0 if _run_chunks(queue, thread_id) else idle + 1
         _yield_processor()
 
 
-_WATCH = Compiled(_watch)
+_POLL = Compiled(_poll)
 
 
 class ThreadPool:
-    """One process's helpers. Hold `in_use` to post a job; a second caller works alone meanwhile."""
+    """One process's worker threads. Hold `in_use` to post a job; a second caller works alone meanwhile."""
 
     def __init__(self) -> None:
-        self.board = np.zeros((QUEUES + THREADS, ROW), np.int64)
+        self.queue = np.zeros((UNCLAIMED + THREADS, ROW_WORDS), np.int64)
         self.in_use = threading.Lock()
-        self._alarms: list[threading.Lock] = []
+        self._wake_locks: list[threading.Lock] = []
 
-    def wake(self, helpers: int) -> None:
-        while len(self._alarms) < helpers:
-            _WATCH.call(self.board, 0)  # compile here, so that no helper holds Numba's lock at a fork
-            self._alarms.append(threading.Lock())
-            arguments = (self._alarms[-1], len(self._alarms))
-            threading.Thread(target=self._help, args=arguments, name="neuro-envs", daemon=True).start()
-        for alarm in self._alarms[:helpers]:
-            if alarm.locked():
-                alarm.release()
+    def wake(self, workers: int) -> None:
+        """Have this many workers poll the queue, starting them if need be. Each sleeps on a lock of its own."""
+        while len(self._wake_locks) < workers:
+            _POLL.call(self.queue, 0)  # compile here, so that no worker holds Numba's lock at a fork
+            self._wake_locks.append(threading.Lock())
+            arguments = (self._wake_locks[-1], len(self._wake_locks))
+            threading.Thread(target=self._work, args=arguments, name="neuro-envs", daemon=True).start()
+        for wake_lock in self._wake_locks[:workers]:
+            if wake_lock.locked():
+                wake_lock.release()
 
-    def _help(self, alarm: threading.Lock, me: int) -> None:
-        while alarm.acquire():
-            _WATCH.call(self.board, me)
+    def _work(self, wake_lock: threading.Lock, thread_id: int) -> None:
+        while wake_lock.acquire():
+            _POLL.call(self.queue, thread_id)
 
 
 POOL = ThreadPool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=POOL.__init__)  # type: ignore[misc]  # a child has no threads but one
+    os.register_at_fork(after_in_child=POOL.__init__)  # type: ignore[misc]  # threads do not survive a fork

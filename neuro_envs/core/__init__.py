@@ -1,1 +1,1 @@
-"""What a game provides, the drivers that run any game, and the CPU and CUDA back ends."""
+"""What a game provides, and the drivers that run any game: environments, batches and the fused rollout."""

@@ -1,5 +1,6 @@
 """A batch of games that you can step, ask, clone and restore: what a tree search or a training loop needs."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ from neuro_envs.backends.base import to_numpy
 from neuro_envs.backends.compiler import Array, State
 from neuro_envs.core.game import Game, readable
 from neuro_envs.core.kernels import RESET, SUCCESS, TERMINATED
-from neuro_envs.core.stepper import KernelResult, Seeds, Stepper
-from neuro_envs.errors import UsageError, check_choice
+from neuro_envs.core.stepper import MAX_GAMES, KernelResult, Seeds, Stepper
+from neuro_envs.core.two_player import FIRST
+from neuro_envs.errors import UsageError, check_choice, check_int
 
 Options = Mapping[str, Any]
 
@@ -33,7 +35,7 @@ class Batch:
     """
 
     def __init__(self, game: Game, count: int, device: Any = "cpu") -> None:
-        self._stepper = Stepper(game, count, device)
+        self._stepper = Stepper(game, check_int("count", count, 1, MAX_GAMES), device)
         self._has_begun = False
 
     @property
@@ -66,20 +68,25 @@ class Batch:
 
     def observe(self) -> StepResult:
         """The games as they stand."""
-        return self._result(self._begun().look())
+        return self._result(self._begun().observe())
 
     def restart(self) -> StepResult:
         """Begin the next episode in the games that have ended."""
         return self._result(self._begun().restart())
 
     def set_positions(self, observations: Array) -> None:
-        """Put each game in the position that an observation shows. Boards can do this for `grid` and `chains`."""
-        self._stepper.restore(observations)
+        """Put each game in the running position that an observation shows, with the caller to move.
+
+        Boards can do this for the observations `grid` and `chains`.
+        """
+        self._stepper.set_positions(observations)
+        if self.game.two_players:
+            self._stepper.field("seat")[:] = self._stepper.field("turn")
         self._has_begun = True
 
     def mix(self, variants: Sequence[Game]) -> None:
         """Before a reset, share the games out evenly among variants that differ in their built-in opponent."""
-        self._stepper.deal(variants)
+        self._stepper.assign_variants(variants)
 
     @property
     def ended(self) -> np.ndarray:
@@ -87,7 +94,7 @@ class Batch:
 
     @property
     def to_play(self) -> np.ndarray:
-        """0 where the first player is to move, and 1 for the second."""
+        """0 where the first player is to move, and 1 for the second. Once a game has ended, the same as `seat`."""
         return self._board_field("turn")
 
     @property
@@ -103,8 +110,8 @@ class Batch:
     @property
     def outcome(self) -> np.ndarray:
         """For the first player: +1 for a win, -1 for a loss, and 0 for a draw or a game that has not ended."""
-        forfeits = self._field("illegal")
-        return np.where(forfeits, 2 * self.to_play - 1, np.sign(self.lead) * self.ended)
+        by_forfeit = np.where(self.to_play == FIRST, -1, 1)  # after a forfeit, `to_play` is who made it
+        return np.where(self._field("illegal"), by_forfeit, np.sign(self.lead) * self.ended)
 
     def state(self, index: int) -> State:
         """A copy of one game's state, with its fields as attributes."""
@@ -118,7 +125,7 @@ class Batch:
         stepper = self._begun()
         if game is not None and game.rules.state != self.game.rules.state:
             raise UsageError("a clone needs the same game and board size")
-        rows = np.atleast_1d(np.arange(len(self))[slice(None) if indices is None else to_numpy(indices)])
+        rows = self._rows(indices)
         clone = object.__new__(Batch)
         clone._stepper = stepper.copy(rows, game)
         clone._has_begun = True
@@ -126,34 +133,50 @@ class Batch:
 
     def restore(self, saved: "Batch", indices: Any = None) -> None:
         """Overwrite all games, or those at `indices`, with the games of `saved`, which is usually a clone."""
-        rows = np.atleast_1d(np.arange(len(self))[slice(None) if indices is None else to_numpy(indices)])
+        rows = self._rows(indices)
         if saved.game.rules.state != self.game.rules.state or len(saved) != len(rows):
             raise UsageError(f"restoring takes {len(rows)} game(s) of the same kind and board size")
-        (self._stepper if indices is None else self._begun()).overwrite(rows, saved._begun())
+        stepper = self._stepper if indices is None else self._begun()  # the other games must have begun
+        stepper.overwrite(rows, saved._begun())
         self._has_begun = True
 
     def reseed(self, seeds: Any) -> None:
-        """Change the random numbers of the rest of each episode, so that clones go different ways."""
-        self._begun().field("rng")[:] = self._stepper.backend.array(seeds, np.int64)
+        """Change the random numbers of the rest of each episode, so that clones go different ways.
+
+        `seeds` has one for each game. A single seed `s` gives game i the seed `s + i`.
+        """
+        stepper = self._begun()
+        seeds = to_numpy(seeds)
+        if seeds.dtype.kind not in "iu" or seeds.shape not in ((), (len(self),)):
+            raise UsageError(f"seeds must be a whole number or a list of {len(self)}")
+        if seeds.ndim == 0:
+            seeds = seeds.astype(np.int64) + np.arange(len(self))
+        stepper.field("rng")[:] = stepper.backend.array(seeds, np.int64)
 
     def play_against(self, opponent: str) -> None:
         """From here on the caller is whoever is to move in each game, and this built-in opponent replies."""
-        self._begun().field("opponent")[:] = self.game.players[check_choice("opponent", opponent, self.game.players)]
-        self._stepper.field("seat")[:] = self._stepper.field("turn")
+        self._require_two_players()
+        stepper = self._begun()
+        stepper.field("opponent")[:] = self.game.players[check_choice("opponent", opponent, self.game.players)]
+        stepper.field("seat")[:] = stepper.field("turn")
 
     def opponent_moves(self, opponent: str) -> Array:
-        """The moves that a built-in opponent would make in the place of whoever is to move."""
-        if opponent in self.game.players or not self.game.recipe:
-            return self._begun().advice(opponent)
+        """The moves that a built-in opponent would make in the place of whoever is to move; 0 in ended games."""
+        self._require_two_players()
+        game = self.game
+        check_choice("opponent", opponent, game.choices.get("opponent", game.players))
+        if opponent in game.players or not game.recipe:
+            return self._begun().opponent_moves(opponent)
         # An opponent that needs a table or a solver comes only with the variant that plays against it.
-        variant = self.game.recipe.build({**self.game.recipe.options, "opponent": opponent})
+        variant = game.recipe.build({**game.recipe.options, "opponent": opponent})
+        copy = self._begun().copy(self._rows(None), variant)
         if not variant.python_opponent:
-            return self.clone(game=variant).opponent_moves(opponent)
-        seen = self._begun().copy(np.arange(len(self)), variant).look_as_opponent()
-        running = self._stepper.backend.array(~self.ended)
-        moves = self._stepper.backend.zeros(len(self), np.int64)
-        replies = variant.python_opponent.act(seen.observations[running], seen.masks[running])
-        moves[running] = self._stepper.backend.array(replies, np.int64)
+            return copy.opponent_moves(opponent)
+        result = copy.observe_as_opponent()
+        running = copy.backend.array(~self.ended)
+        replies = variant.python_opponent.act(result.observations[running], result.masks[running])
+        moves = copy.backend.zeros(len(self), np.int64)
+        moves[running] = copy.backend.array(replies, np.int64)
         return moves
 
     def state_dict(self) -> dict[str, np.ndarray]:
@@ -169,12 +192,28 @@ class Batch:
             raise UsageError("the games have not begun: call reset() first")
         return self._stepper
 
+    def _rows(self, indices: Any) -> np.ndarray:
+        """The games that `indices` selects, as in NumPy, or all of them for None."""
+        rows = np.arange(len(self))
+        if indices is None:
+            return rows
+        try:
+            rows = np.atleast_1d(rows[to_numpy(indices)])
+        except IndexError:
+            rows = rows[:0]
+        if rows.ndim != 1 or len(rows) == 0:
+            raise UsageError(f"indices must list some of the games 0 to {len(self) - 1}, not {reprlib.repr(indices)}")
+        return rows
+
+    def _require_two_players(self) -> None:
+        if not self.game.two_players:
+            raise UsageError("only a game for two players has turns, seats, a lead and opponents")
+
     def _field(self, name: str) -> np.ndarray:
         return self._begun().records()[name].copy()
 
     def _board_field(self, name: str) -> np.ndarray:
-        if not self.game.two_players:
-            raise UsageError("only a game for two players has turns, seats and a lead")
+        self._require_two_players()
         return self._field(name).astype(np.int64)
 
     def _result(self, result: KernelResult) -> StepResult:

@@ -13,30 +13,31 @@ from gymnasium.utils import seeding
 from neuro_envs.backends.compiler import Array, Compiled, State
 from neuro_envs.backends.memory import state_view
 from neuro_envs.core.game import Game, Recipe, Rules, readable
-from neuro_envs.core.kernels import LOOK, NO_LIMIT, PLAY, RESET, advance_rule
+from neuro_envs.core.kernels import NO_LIMIT, OBSERVE, PLAY, RESET, advance_rule
 from neuro_envs.core.seeding import ASSIGNED, draw_seeds
 from neuro_envs.core.stepper import Stepper
 from neuro_envs.errors import UsageError
 from neuro_envs.rendering.display import RENDER_MODES, Display
 
-THIS_ONE = np.ones(1, bool)
+ONLY_GAME = np.ones(1, bool)  # the mask that chooses the one game of a single environment's stepper
 
 
 @cache
 def _compiled_step(rules: Rules) -> Compiled:
+    """One game's step. It skips the batch kernel, whose launch would cost more than the step."""
     advance = advance_rule(rules)
     as_state = state_view(rules.state)
     observe = rules.observation.write
     write_mask = rules.mask
-    describe = rules.info
+    get_info = rules.info
 
-    def step(order: int, action: int, held: Any, observation: Array, mask: Array) -> tuple[Any, ...]:
-        words, table, scripts = held
+    def step(mode: int, action: int, arrays: Any, observation: Array, mask: Array) -> tuple[Any, ...]:
+        words, table, reset_data = arrays
         s = as_state(words)
-        advance(s, order, action, NO_LIMIT, table, scripts)
+        advance(s, mode, action, NO_LIMIT, table, reset_data)
         observe(s, observation)
         write_mask(s, mask)
-        return s.reward, s.over, s.success, s.illegal, describe(s)
+        return s.reward, s.over, s.success, s.illegal, get_info(s)
 
     return Compiled(step)
 
@@ -66,7 +67,7 @@ class GameEnv(gym.Env[np.ndarray, Any]):
     def _build(self) -> None:
         self.game = self.build_game(self._options)
         self._display = Display(self.game.viewer, self.render_mode, self.metadata["render_fps"])
-        self._batch = Stepper(self.game, 1)
+        self._stepper = Stepper(self.game, 1)
         rules = self.game.rules
         self._step = _compiled_step(rules)
         self._observation: np.ndarray = np.empty(rules.observation.shape, rules.observation.dtype)
@@ -75,34 +76,36 @@ class GameEnv(gym.Env[np.ndarray, Any]):
         self._actions = rules.actions
         self._masked = rules.masked
         self._info_names = [name for name, _ in rules.info_types]
-        self._hold()
+        self._cache_arrays()
 
-    def _hold(self) -> None:
-        self._held = (self._batch.states[0], self._batch.table, self._batch.scripts)
+    def _cache_arrays(self) -> None:
+        """Keep the stepper's arrays in a tuple for the compiled step. Call this whenever it may have replaced one."""
+        self._arrays = (self._stepper.states[0], self._stepper.table, self._stepper.reset_data)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         # Preparing takes longer than a whole game of tic-tac-toe, so plain resets skip it.
         needs_seed = not self._started or self._np_random_seed == ASSIGNED
-        if seed is not None or options or needs_seed or len(self._batch.scripts) > 1:
+        has_reset_data = len(self._stepper.reset_data) > 1
+        if seed is not None or options or needs_seed or has_reset_data:
             self._prepare(seed, options)
         self._started = self._running = True
-        observation, _, _, _, info = self._carry_out(RESET, 1)
+        observation, _, _, _, info = self._advance(RESET, action=1)  # any action but 0 chooses the game
         return observation, info
 
     def _prepare(self, seed: int | None, options: dict[str, Any] | None) -> None:
         """Hand the game its seed and options. Bad ones raise and change nothing."""
         if seed is not None:
             seeded = seeding.np_random(seed)
-            self._batch.prepare(seed, options, THIS_ONE)
+            self._stepper.prepare(seed, options, ONLY_GAME)
             self._np_random, self._np_random_seed = seeded
         elif self.np_random_seed == ASSIGNED:
-            self._batch.prepare(None, options, THIS_ONE)
-            self._batch.reseed(draw_seeds(self.np_random, 1), [0])
+            self._stepper.prepare(None, options, ONLY_GAME)
+            self._stepper.reseed(draw_seeds(self.np_random, 1), [0])
         else:
-            self._batch.prepare(None if self._started else self.np_random_seed, options, THIS_ONE)
-        self._hold()
+            self._stepper.prepare(None if self._started else self.np_random_seed, options, ONLY_GAME)
+        self._cache_arrays()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not self._running:
@@ -115,15 +118,15 @@ class GameEnv(gym.Env[np.ndarray, Any]):
             raise UsageError(f"action must be a whole number from 0 to {self._actions - 1}, not {action!r}")
         if self.game.strict and not self._mask[index]:
             raise UsageError(f"action {index} is illegal in this position")
-        return self._carry_out(PLAY, index)
+        return self._advance(PLAY, index)
 
-    def _carry_out(self, order: int, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        result = self._step.call(order, action, self._held, self._flat_observation, self._mask)
+    def _advance(self, mode: int, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        result = self._step.call(mode, action, self._arrays, self._flat_observation, self._mask)
         if self.game.python_opponent:
-            self._running = False  # stays so if the python_opponent raises, as it is still to move
-            self._batch.let_rival_reply()
+            self._running = False  # stays so if the opponent raises, as it is still to move
+            self._stepper.play_python_opponent()
             self._running = True
-            result = self._step.call(LOOK, 0, self._held, self._flat_observation, self._mask)
+            result = self._step.call(OBSERVE, 0, self._arrays, self._flat_observation, self._mask)
         reward, over, success, illegal, values = result
         info = dict(zip(self._info_names, values))  # noqa: B905 (the keyword would cost a tenth of the step)
         if self._masked:
@@ -143,45 +146,47 @@ class GameEnv(gym.Env[np.ndarray, Any]):
 
     def observe_with(self, **fields: Any) -> np.ndarray:
         """The observation if these fields of the state were different, such as `turn` for the other side's."""
-        records = self._batch.records().copy()
+        records = self._stepper.records().copy()
         for name, value in fields.items():
             records[name] = value
         observation = np.empty_like(self._observation)
-        held = (records.view(np.int64), *self._held[1:])
-        self._step.call(LOOK, 0, held, observation.reshape(-1), self._mask.copy())
+        arrays = (records.view(np.int64), *self._arrays[1:])
+        self._step.call(OBSERVE, 0, arrays, observation.reshape(-1), self._mask.copy())
         return observation
 
-    def mirror(self, words: np.ndarray, scripts: np.ndarray) -> None:
-        """Show one row of a batch's states, with that batch's scripts, in order to answer questions about it."""
-        self._batch.states[0] = words
-        self._batch.scripts = scripts
-        self._hold()
+    def mirror(self, words: np.ndarray, reset_data: np.ndarray) -> None:
+        """Show one row of a batch's states, so that a vector environment can ask this one about it."""
+        self._stepper.states[0] = words
+        self._stepper.reset_data = reset_data
+        self._cache_arrays()
         self._started = True
-        self._step.call(LOOK, 0, self._held, self._flat_observation, self._mask)
+        self._step.call(OBSERVE, 0, self._arrays, self._flat_observation, self._mask)
 
     @property
     def state(self) -> State:
         """A copy of the game's state, with its fields as attributes."""
         if not self._started:
             raise gym.error.ResetNeeded("there is no game yet: call reset() first")
-        return readable(self._batch.records()[0])
+        return readable(self._stepper.records()[0])
 
     def render(self) -> Any:
-        shown = self._display.render([self.state])
-        return shown and shown[0]
+        frames = self._display.render([self.state])
+        return frames[0] if frames else None
 
     def close(self) -> None:
         self._display.close()
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled code cannot be copied or pickled, so a copy builds its own and takes over the position."""
-        built = ("game", "_display", "_batch", "_step", "_flat_observation")
+        built = ("game", "_display", "_stepper", "_step", "_flat_observation")
         kept = {name: value for name, value in vars(self).items() if name not in built}
-        return kept | {"_held": (self._batch.states, self._batch.scripts)}
+        return kept | {"_arrays": (self._stepper.states, self._stepper.reset_data)}
 
     def __setstate__(self, kept: dict[str, Any]) -> None:
         vars(self).update(kept)
         self._build()
-        self._batch.states[:], self._batch.scripts = kept["_held"]
+        states, reset_data = kept["_arrays"]
+        self._stepper.states[:] = states
+        self._stepper.reset_data = reset_data
         self._mask[:] = kept["_mask"]
-        self._hold()
+        self._cache_arrays()

@@ -4,15 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
 
-from neuro_envs.backends.base import Backend, Dialect, Kernel
+from neuro_envs.backends.base import Backend, Kernel, Primitives
 from neuro_envs.backends.compiler import Array, rule
 from neuro_envs.core.network import Network
 from neuro_envs.errors import UsageError
+
+TANH_SATURATES = 9  # beyond this, tanh is 1 in float32
+LAST_TERM = 27  # of the continued fraction, whose terms are the odd numbers
+REDUCTION_COST = 8  # adding up a vector's lanes costs about as much as this many more inputs would
+PADDING = -1  # in place of a weight's index
 
 
 @rule
@@ -23,13 +28,16 @@ def relu(x: Any) -> Any:
 @rule
 def tanh(x: Any) -> Any:
     """Lambert's continued fraction, cut after 14 terms: within 1e-6, and it works on SIMD vectors."""
-    x = max(min(x, np.float32(9)), np.float32(-9))
+    x = max(min(x, np.float32(TANH_SATURATES)), np.float32(-TANH_SATURATES))
     square = x * x
-    upper = square + np.float32(25 * 27)
-    lower = square * np.float32(0) + np.float32(27)
-    for term in range(23, 0, -2):
-        upper, lower = upper * np.float32(term) + square * lower, upper
-    return x * lower / upper
+    # Evaluate from the innermost term outwards as one fraction, so that there is a single division.
+    numerator = square + np.float32((LAST_TERM - 2) * LAST_TERM)
+    denominator = square * np.float32(0) + np.float32(LAST_TERM)  # the product gives it the type of `x`
+    for term in range(LAST_TERM - 4, 0, -2):
+        previous = numerator
+        numerator = numerator * np.float32(term) + square * denominator
+        denominator = previous
+    return x * denominator / numerator
 
 
 @rule
@@ -65,24 +73,26 @@ class Layer:
 
 
 @cache
-def layout(network: Network, dialect: Dialect) -> tuple[Layer, ...]:
+def layout(network: Network, primitives: Primitives) -> tuple[Layer, ...]:
+    """Each layer's place in the arranged weights, for a device with these primitives."""
     layers: list[Layer] = []
     start = 0
-    fewest = min(dialect.lanes)
+    min_lanes = min(primitives.lanes)
     for inputs, outputs in pairwise(network.sizes):
-        # Adding up a vector's lanes costs about as much as eight more inputs would.
-        if 0 < len(layers) == len(network.sizes) - 2 and outputs < min(fewest, max(fewest // 2, inputs // 8)):
-            layers.append(Layer(start, layers[-1].outputs, outputs, fewest, narrow=True))
+        is_last_of_several = 0 < len(layers) == len(network.sizes) - 2
+        few_outputs = outputs < min(min_lanes, max(min_lanes // 2, inputs // REDUCTION_COST))
+        if is_last_of_several and few_outputs:
+            layers.append(Layer(start, layers[-1].outputs, outputs, min_lanes, narrow=True))
         else:
-            padded = -(-outputs // fewest) * fewest
-            lanes = max(count for count in dialect.lanes if padded % count == 0)
+            padded = ceil(outputs / min_lanes) * min_lanes
+            lanes = max(count for count in primitives.lanes if padded % count == 0)
             layers.append(Layer(start, inputs, padded, lanes, narrow=False))
         start += layers[-1].size
     return tuple(layers)
 
 
-def arranged_size(network: Network, dialect: Dialect) -> int:
-    return sum(layer.size for layer in layout(network, dialect))
+def arranged_size(network: Network, primitives: Primitives) -> int:
+    return sum(layer.size for layer in layout(network, primitives))
 
 
 @cache
@@ -90,11 +100,11 @@ def _sources(network: Network, backend: Backend) -> tuple[Array, Array]:
     """For each arranged weight its index in the plain vector, and the positions that are only padding."""
     parts = []
     first = 0
-    for (columns, rows), layer in zip(pairwise(network.sizes), layout(network, backend.dialect), strict=True):
+    for (columns, rows), layer in zip(pairwise(network.sizes), layout(network, backend.primitives), strict=True):
         weights = first + np.arange(rows * columns).reshape(rows, columns)
-        biases = first + weights.size + np.arange(rows) if network.bias else -1
+        biases = first + weights.size + np.arange(rows) if network.bias else PADDING
         first += weights.size + rows * network.bias
-        block: np.ndarray = np.full((layer.outputs, layer.size // layer.outputs), -1)
+        block: np.ndarray = np.full((layer.outputs, layer.size // layer.outputs), PADDING)
         if layer.narrow:
             block[:, :columns] = weights
             block[:, layer.inputs] = biases
@@ -104,7 +114,7 @@ def _sources(network: Network, backend: Backend) -> tuple[Array, Array]:
             block = block.reshape(-1, layer.lanes, 1 + columns).swapaxes(1, 2)
         parts.append(block.ravel())
     sources = np.concatenate(parts)
-    return backend.array(np.maximum(sources, 0)), backend.array(np.flatnonzero(sources < 0))
+    return backend.array(np.maximum(sources, 0)), backend.array(np.flatnonzero(sources == PADDING))
 
 
 def arrange(network: Network, population: Array, backend: Backend) -> Array:
@@ -113,12 +123,12 @@ def arrange(network: Network, population: Array, backend: Backend) -> Array:
     if population.ndim != 2 or population.shape[1] != network.size:
         raise UsageError(f"weights must have shape (networks, {network.size}), not {tuple(population.shape)}")
     sources, padding = _sources(network, backend)
-    arranged = backend.columns(population, sources)
+    arranged = backend.take_columns(population, sources)
     arranged[:, padding] = 0
     return arranged
 
 
-def _forward_rule(layers: tuple[Layer, ...], network: Network, dialect: Dialect) -> Callable[..., None]:
+def _forward_rule(layers: tuple[Layer, ...], network: Network, primitives: Primitives) -> Callable[..., None]:
     """The rule `forward(weights, x, first, out)`, which runs `layers` on the inputs from `x[first]` on."""
     layer = layers[0]
     results = network.sizes[-1]
@@ -126,17 +136,17 @@ def _forward_rule(layers: tuple[Layer, ...], network: Network, dialect: Dialect)
     inputs = layer.inputs
     outputs = layer.outputs
     lanes = layer.lanes
-    scratch = dialect.scratch
-    load = dialect.load
-    store = dialect.store
-    total = dialect.total
+    scratch = primitives.scratch
+    load = primitives.load
+    store = primitives.store
+    total = primitives.total
 
     def narrow(weights: Array, x: Array, first: int, out: Array) -> None:
         for j in range(outputs):
-            at = start + j * (inputs + lanes)
-            sums = load(weights, at + inputs, lanes)
+            offset = start + j * (inputs + lanes)
+            sums = load(weights, offset + inputs, lanes)
             for i in range(0, inputs, lanes):
-                sums = sums + load(x, i, lanes) * load(weights, at + i, lanes)
+                sums = sums + load(x, i, lanes) * load(weights, offset + i, lanes)
             out[j] = total(sums)
 
     def copy_out(weights: Array, x: Array, first: int, out: Array) -> None:
@@ -145,30 +155,31 @@ def _forward_rule(layers: tuple[Layer, ...], network: Network, dialect: Dialect)
 
     if layer.narrow:
         return rule(narrow)
-    activate = ACTIVATIONS[network.activation] if layers[1:] else identity
-    pass_on = _forward_rule(layers[1:], network, dialect) if layers[1:] else rule(copy_out)
+    later_layers = layers[1:]
+    activate = ACTIVATIONS[network.activation] if later_layers else identity
+    forward_rest = _forward_rule(later_layers, network, primitives) if later_layers else rule(copy_out)
 
     def wide(weights: Array, x: Array, first: int, out: Array) -> None:
         values = scratch(outputs, np.float32)
         for j in range(0, outputs, lanes):
-            at = start + j * (1 + inputs)
-            sums = load(weights, at, lanes)
+            offset = start + j * (1 + inputs)
+            sums = load(weights, offset, lanes)
             for i in range(inputs):
-                sums = sums + load(weights, at + (1 + i) * lanes, lanes) * np.float32(x[np.uint64(first + i)])
+                sums = sums + load(weights, offset + (1 + i) * lanes, lanes) * np.float32(x[np.uint64(first + i)])
             store(values, j, activate(sums))
-        pass_on(weights, values, 0, out)
+        forward_rest(weights, values, 0, out)
 
     return rule(wide)
 
 
 @cache
-def decide_rule(network: Network, dialect: Dialect, masked: bool) -> Callable[..., int]:
+def decide_rule(network: Network, primitives: Primitives, masked: bool) -> Callable[..., int]:
     """The rule `decide(weights, observation, mask, actions, scores)`, which returns an action.
 
     It leaves in `scores` the network's outputs or, for a scorer, the score of each legal action.
     """
-    forward = _forward_rule(layout(network, dialect), network, dialect)
-    scratch = dialect.scratch
+    forward = _forward_rule(layout(network, primitives), network, primitives)
+    scratch = primitives.scratch
     features = network.sizes[0]
     outputs = network.sizes[-1]
 
@@ -206,11 +217,11 @@ def decide_rule(network: Network, dialect: Dialect, masked: bool) -> Callable[..
     return rule({"best": best, "scorer": scorer, "binary": binary}[network.head])
 
 
-def decide_body(network: Network, dialect: Dialect, masked: bool) -> Callable[[int, Any], None]:
+def decide_body(network: Network, primitives: Primitives, masked: bool) -> Callable[[int, Any], None]:
     """The rule that decides for observation `rows[i]`, with network `rows[i] // per_network`."""
-    decide = decide_rule(network, dialect, masked)
-    row = dialect.row
-    size = arranged_size(network, dialect)
+    decide = decide_rule(network, primitives, masked)
+    row = primitives.row
+    size = arranged_size(network, primitives)
 
     @rule
     def body(i: int, args: Any) -> None:
@@ -225,11 +236,11 @@ def decide_body(network: Network, dialect: Dialect, masked: bool) -> Callable[[i
 
 @cache
 def decide_kernel(network: Network, backend: Backend, masked: bool) -> Kernel:
-    return backend.kernel(decide_body(network, backend.dialect, masked))
+    return backend.kernel(decide_body(network, backend.primitives, masked))
 
 
 class CompiledNetworks:
-    """A population's forward pass, by the same compiled code as in the fused rollout, on observations of any source."""
+    """A population's forward pass on any observations. It runs the same compiled code as the fused rollout."""
 
     def __init__(self, network: Network, population: Array, backend: Backend) -> None:
         self._network = network
@@ -256,6 +267,10 @@ class CompiledNetworks:
         choices = backend.zeros(count, np.int64)
         scores = backend.zeros((count, outputs), np.float32)
         legal = self._no_masks if masks is None else backend.array(masks, np.int8).reshape(-1)
-        arguments = (backend.array(inputs, np.float32).reshape(-1), width, legal, actions, scores, outputs, choices)
-        self._kernels[masks is not None](len(rows), rows, count // len(self._weights), self._weights, *arguments)
+        flat_inputs = backend.array(inputs, np.float32).reshape(-1)
+        per_network = count // len(self._weights)
+        kernel = self._kernels[masks is not None]
+        kernel(
+            len(rows), rows, per_network, self._weights, flat_inputs, width, legal, actions, scores, outputs, choices
+        )
         return choices, scores

@@ -1,4 +1,4 @@
-"""What a game provides to the drivers."""
+"""What a game provides: its state type, its compiled rules, its observations and its options."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ from neuro_envs.core.options import COMMON_OPTIONS, read_reset_options
 from neuro_envs.core.planes import Layout
 from neuro_envs.rendering.viewer import Viewer
 
+# The fields that every game's state begins with.
 HEADER = [
-    ("stream", np.uint64),  # where the next episode's random numbers come from
-    ("rng", np.uint64),
+    ("stream", np.uint64),  # the counter that seeds each new episode
+    ("rng", np.uint64),  # the counter for this episode's random numbers
     ("steps", np.int32),
-    ("script", np.int32),  # where this episode's script starts in `scripts`; see `Scripts`
+    ("reset_offset", np.int32),  # where this episode's reset data starts; see `core.reset_data`
     ("reward", np.float32),  # of the last step; the drivers zero it first
     ("over", np.bool_),
     ("success", np.bool_),
@@ -49,6 +50,7 @@ def readable(record: np.void) -> State:
 
 
 def as_words(state: np.void) -> np.ndarray:
+    """A record as int64 words, which is how the back ends hold it."""
     return np.frombuffer(state.tobytes(), np.int64).copy()
 
 
@@ -79,11 +81,11 @@ class Observation:
     per_action: bool = False  # one row of features for each action, for a network that scores them
     legal: Callable[[Array], Array] | None = None  # reads the action masks off a batch of observations
     names: tuple[str, ...] = ()  # of its numbers, or of a row's, where they are few
-    variant: str = ""  # tells apart two of one rule and size whose numbers mean different things
-    marks: int = 0  # if it is one one-hot group of so many numbers for each action, a table can have a row for each
+    variant: str = ""  # tells apart observations with the same rule and shape, such as those of 2x3 and 3x2 boards
+    marks: int = 0  # for tabular learners: each action's cell is one-hot in this many numbers; 0 if not
     layout: Layout | None = None  # where the actions lie in its planes, for a network that plays any size
     restore: Callable[[State, Array], None] | None = None  # the rule that undoes `write`, for search
-    options: Callable[[tuple[int, ...]], dict[str, Any]] = lambda shape: {}  # of the game that shows this shape
+    options: Callable[[tuple[int, ...]], dict[str, Any]] = lambda shape: {}  # the game options that give a shape
 
     @property
     def size(self) -> int:
@@ -94,8 +96,8 @@ class Observation:
 class Rules:
     """The compiled part of a game. Games with equal `Rules` share their machine code.
 
-    `start(s, table, scripts)` sets up an episode. `step(s, action, table, scripts)` sets `s.reward`, and
-    `s.over` and `s.success` at the end; it must cope with any action, since none is checked on the GPU.
+    `start(s, table, reset_data)` sets up an episode. `step(s, action, table, reset_data)` sets `s.reward`, and at
+    the end `s.over` and `s.success`. It must cope with any action, since none is checked on the GPU.
     """
 
     state: np.dtype
@@ -106,13 +108,13 @@ class Rules:
     info: Callable[[State], tuple[Any, ...]] = steps_taken  # one value for each of `info_types`, and at least one
     info_types: tuple[tuple[str, type], ...] = (("steps", np.int64),)
     mask: Callable[[State, Array], None] = no_mask  # writes 1 for each legal action, 0 for the others
-    advise: Callable[[State, int, Array], int] | None = None  # (state, who, table): a built-in player's move
+    opponent_move: Callable[[State, int, Array], int] | None = None  # (state, opponent's code, table)
     has_choice: Callable[[State], bool] = always  # false where no action could change the return
 
     @property
     def words(self) -> int:
         """The size of a state in int64 words, which is how the back ends hold it."""
-        return self.state.itemsize // 8
+        return self.state.itemsize // np.dtype(np.int64).itemsize
 
     @property
     def masked(self) -> bool:
@@ -147,12 +149,12 @@ class Game:
     template: np.void
     viewer: Callable[[], Viewer]  # called on the first render, so that drawing libraries load late
     read_options: Callable[[Mapping[str, Any]], Sequence[int] | None] = lambda options: None
-    """Checks the options of a reset, and turns them into a script for `rules.start`."""
-    script: Sequence[int] = ()  # for episodes whose reset gives none
+    """Checks the options of a reset, and turns them into reset data for `rules.start`."""
+    default_reset_data: Sequence[int] = ()  # for episodes whose reset gives none
     table: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int8))  # int8, for the rules to look up
     strict: bool = False  # an illegal action raises
     python_opponent: PythonOpponent | None = None
-    players: Mapping[str, int] = field(default_factory=dict)  # the codes that `rules.advise` takes
+    players: Mapping[str, int] = field(default_factory=dict)  # each compiled opponent's code, by name
     oracle: Callable[[State, int | None], Any] | None = None  # (state, effort): a two-player `Solution`
     prover: Callable[[], Any] | None = None  # makes a two-player `Prover`
     action_names: tuple[str, ...] = ()
@@ -173,8 +175,8 @@ class Game:
         """Whether `name` is a keyword with which this game's environments are made."""
         return name in COMMON_OPTIONS or (self.recipe is not None and name in self.recipe.option_names)
 
-    def script_for(self, options: Mapping[str, Any] | None) -> Sequence[int] | None:
-        """The script that the options of a reset ask for, if any. Bad options raise."""
+    def reset_data_for(self, options: Mapping[str, Any] | None) -> Sequence[int] | None:
+        """The reset data that the options of a reset ask for, if any. Bad options raise."""
         return read_reset_options(self.read_options, options, self.has_option) if options else None
 
     @property
@@ -182,8 +184,8 @@ class Game:
         return bool(self.players)
 
     def observation_space(self) -> spaces.Box:
-        seen = self.rules.observation
-        return spaces.Box(seen.low, seen.high, seen.shape, seen.dtype)
+        observation = self.rules.observation
+        return spaces.Box(observation.low, observation.high, observation.shape, observation.dtype)
 
     def action_space(self) -> spaces.Discrete:
         return spaces.Discrete(self.rules.actions)

@@ -1,4 +1,4 @@
-"""The compiled step, as the single and the vector environment run it."""
+"""The compiled step that all environments share, and the other kernels that run over a batch of states."""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from neuro_envs.backends.base import Backend, Dialect, Kernel
+from neuro_envs.backends.base import Backend, Kernel, Primitives
 from neuro_envs.backends.compiler import Array, State, rule
 from neuro_envs.core.game import Rules
 from neuro_envs.core.rng import open_episode
 
-# What a launch does to each state before it reports on it.
+# The modes of the step kernel: what it does to each state before it writes the results.
 PLAY_OR_RESTART = 0  # step, or begin the next episode if this one has ended
 PLAY = 1  # step, unless the episode has ended
 RESTART = 2  # begin the next episode if this one has ended
-RESET = 3  # begin an episode where the action is not 0, with the script that the state names
-REPLY = 4  # play a python_opponent's move where one is awaited
-LOOK = 5  # nothing
+RESET = 3  # begin an episode where the action is not 0, with the reset data that the state names
+REPLY = 4  # play a Python opponent's move where one is awaited
+OBSERVE = 5  # change nothing
 
-NO_LIMIT = 2**31 - 1
+NO_LIMIT = 2**31 - 1  # as a step limit: the most that the int32 `s.steps` can count
 
 # The rows of a launch's boolean results. The last is written only for games with a mask.
 FLAGS = 4
@@ -28,40 +28,41 @@ TERMINATED, TRUNCATED, SUCCESS, ILLEGAL = range(FLAGS)
 
 @cache
 def advance_rule(rules: Rules) -> Callable[..., None]:
-    """The rule `advance(s, order, action, limit, table, scripts)`, which carries out one order."""
+    """The rule `advance(s, mode, action, limit, table, reset_data)`, which does to one state what `mode` says."""
     start = rules.start
     step = rules.step
 
     @rule
-    def begin(s: State, table: Array, scripts: Array) -> None:
+    def begin(s: State, table: Array, reset_data: Array) -> None:
         open_episode(s)
         s.steps = 0
         s.reward = 0
         s.over = s.success = s.illegal = s.waiting = False
-        start(s, table, scripts)
+        start(s, table, reset_data)
 
     @rule
-    def advance(s: State, order: int, action: int, limit: int, table: Array, scripts: Array) -> None:
+    def advance(s: State, mode: int, action: int, limit: int, table: Array, reset_data: Array) -> None:
         ended = s.over | (s.steps >= limit)
-        if order <= PLAY and not ended:
+        # Every path that plays falls through to one call of `step`, so that it is inlined only once.
+        if mode <= PLAY and not ended:  # PLAY or PLAY_OR_RESTART
             s.steps += 1
             s.reward = 0
-        elif order != REPLY or not s.waiting:
-            restarts = ended and (order == PLAY_OR_RESTART or order == RESTART)
+        elif mode != REPLY or not s.waiting:
+            restarts = ended and (mode == PLAY_OR_RESTART or mode == RESTART)
             if restarts:
-                s.script = 0
-            if restarts or (order == RESET and action != 0):
-                begin(s, table, scripts)
-            elif order == PLAY:
+                s.reset_offset = 0
+            if restarts or (mode == RESET and action != 0):
+                begin(s, table, reset_data)
+            elif mode == PLAY:
                 s.reward = 0
             return
-        step(s, action, table, scripts)
+        step(s, action, table, reset_data)
 
     return advance
 
 
 def _store_rule(count: int) -> Callable[..., None]:
-    """The rule that puts `count` values of mixed types into as many arrays: a loop, unrolled."""
+    """The rule that does `arrays[k][i] = values[k]` for each k. Recursion unrolls the loop, as the types differ."""
     if count == 0:
         return rule(lambda arrays, i, values: None)
     store_others = _store_rule(count - 1)
@@ -75,43 +76,43 @@ def _store_rule(count: int) -> Callable[..., None]:
     return store
 
 
-def step_body(rules: Rules, dialect: Dialect) -> Callable[[int, Any], None]:
+def step_body(rules: Rules, primitives: Primitives) -> Callable[[int, Any], None]:
     """The rule that advances game `i` of a batch and writes its row of every result."""
     advance = advance_rule(rules)
     store = _store_rule(len(rules.info_types))
-    seen = rules.observation
-    width = rules.actions * rules.masked
-    describe = rules.info
-    observe = dialect.row_filler(seen.write, seen.size, seen.dtype)
-    write_mask = dialect.row_filler(rules.mask, width, np.int8)
-    scratch = dialect.scratch
-    row = dialect.row
-    copies_state = dialect.copies_state
-    as_state = dialect.state_view(rules.state)
+    observation = rules.observation
+    mask_width = rules.actions * rules.masked
+    get_info = rules.info
+    observe = primitives.row_writer(observation.write, observation.size, observation.dtype)
+    write_mask = primitives.row_writer(rules.mask, mask_width, np.int8)
+    scratch = primitives.scratch
+    row = primitives.row
+    copy_state_locally = primitives.copy_state_locally
+    as_state = primitives.state_view(rules.state)
     words = rules.words
 
     @rule
     def body(i: int, args: Any) -> None:
-        count, order, limit, states, table, scripts, actions, observations, masks, rewards, flags, info = args
+        count, mode, limit, states, table, reset_data, actions, observations, masks, rewards, flags, info = args
         stored = row(states, i, words)
-        if copies_state:
+        if copy_state_locally:
             copy = scratch(words, np.int64)
             for k in range(words):
                 copy[k] = stored[k]
             s = as_state(copy)
         else:
             s = as_state(stored)
-        advance(s, order, actions[i], limit, table, scripts)
+        advance(s, mode, actions[i], limit, table, reset_data)
         observe(s, observations, i, count)
         write_mask(s, masks, i, count)
-        store(info, i, describe(s))
+        store(info, i, get_info(s))
         rewards[i] = s.reward
         row(flags, TERMINATED, count)[i] = s.over
         row(flags, TRUNCATED, count)[i] = s.steps >= limit
         row(flags, SUCCESS, count)[i] = s.success
-        if width > 0:
+        if mask_width > 0:
             row(flags, ILLEGAL, count)[i] = s.illegal
-        if copies_state:
+        if copy_state_locally:
             for k in range(words):
                 stored[k] = copy[k]
 
@@ -120,17 +121,17 @@ def step_body(rules: Rules, dialect: Dialect) -> Callable[[int, Any], None]:
 
 @cache
 def step_kernel(rules: Rules, backend: Backend) -> Kernel:
-    return backend.kernel(step_body(rules, backend.dialect))
+    return backend.kernel(step_body(rules, backend.primitives))
 
 
 @cache
-def restore_kernel(rules: Rules, backend: Backend) -> Kernel:
+def set_position_kernel(rules: Rules, backend: Backend) -> Kernel:
     """Sets each state to the position that an observation shows."""
     restore = rules.observation.restore
     size = rules.observation.size
     words = rules.words
-    as_state = backend.dialect.state_view(rules.state)
-    row = backend.dialect.row
+    as_state = backend.primitives.state_view(rules.state)
+    row = backend.primitives.row
     assert restore is not None
 
     @rule
@@ -142,18 +143,18 @@ def restore_kernel(rules: Rules, backend: Backend) -> Kernel:
 
 
 @cache
-def advice_kernel(rules: Rules, backend: Backend) -> Kernel:
+def opponent_move_kernel(rules: Rules, backend: Backend) -> Kernel:
     """Asks a built-in player for its move in each game that is running."""
-    advise = rules.advise
-    as_state = backend.dialect.state_view(rules.state)
-    row = backend.dialect.row
+    opponent_move = rules.opponent_move
+    as_state = backend.primitives.state_view(rules.state)
+    row = backend.primitives.row
     words = rules.words
-    assert advise is not None
+    assert opponent_move is not None
 
     @rule
     def body(i: int, args: Any) -> None:
         states, player, table, actions = args
         s = as_state(row(states, i, words))
-        actions[i] = 0 if s.over else advise(s, player, table)
+        actions[i] = 0 if s.over else opponent_move(s, player, table)
 
     return backend.kernel(body)

@@ -32,15 +32,15 @@ def read_reset_options(
 ) -> Sequence[int] | None:
     """`read(options)`, but raises if that would ignore an option that `is_fixed`.
 
-    A name may serve in both places, as the runner's `course` does. Tracking the lookups finds those, in any game.
-    Other keys pass, as the checkers of Gymnasium and PettingZoo send made-up ones.
+    Some names are options of both `gym.make` and `reset`, as the runner's `course` is. Tracking which keys `read`
+    looks up finds those, in any game. Unknown keys pass, as the checkers of Gymnasium and PettingZoo send some.
     """
-    suspects = [name for name in options if is_fixed(name)]
-    if not suspects:
+    fixed = [name for name in options if is_fixed(name)]
+    if not fixed:
         return read(options)
     tracker = _ReadTracker(options)
-    script = read(tracker)
-    for name in suspects:
+    reset_data = read(tracker)
+    for name in fixed:
         if name not in tracker.read:
             raise UsageError(f"a reset cannot change {name!r}: {fixed_option_advice(name)}")
-    return script
+    return reset_data

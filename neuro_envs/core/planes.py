@@ -7,9 +7,9 @@ import numpy as np
 from neuro_envs.backends.compiler import Array
 
 Layout = Literal["cells", "edges"]
-"""Each pixel is an action; or the planes show dots at even places, and the actions are the edges between them."""
+"""In "cells" each pixel is an action. In "edges" dots lie at even coordinates, and the actions lie between them."""
 
-SYMMETRIES = 8
+SYMMETRIES = 8  # of a square; the bits of a symmetry's number say what it does:
 UPSIDE_DOWN = 1
 MIRRORED = 2
 TRANSPOSED = 4
@@ -36,4 +36,5 @@ def turned(planes: Array, symmetry: int, back: bool = False) -> Array:
     transposes = symmetry & TRANSPOSED
     if back:
         return flip(planes.swapaxes(-1, -2) if transposes else planes, flips)
-    return flip(planes, flips).swapaxes(-1, -2) if transposes else flip(planes, flips)
+    flipped = flip(planes, flips)
+    return flipped.swapaxes(-1, -2) if transposes else flipped

@@ -1,7 +1,7 @@
-"""Scripts: lists of numbers, such as a course or opening moves, that an episode is told to follow.
+"""Reset data: a list of numbers that sets up an episode, such as a course or opening moves.
 
-They lie end to end in one int16 array, each after its length. `s.script` is the offset of a state's own.
-Offset 0 holds the game's default script, which is usually empty.
+The lists of a batch lie end to end in one int16 array, each after its length. `s.reset_offset` is where a state's
+own list starts. Offset 0 holds the game's default, which is usually empty.
 """
 
 from collections.abc import Sequence
@@ -12,26 +12,26 @@ from neuro_envs.backends.compiler import Array, State, rule
 
 
 @rule
-def script_length(s: State, scripts: Array) -> int:
-    return scripts[s.script]
+def reset_data_length(s: State, reset_data: Array) -> int:
+    return reset_data[s.reset_offset]
 
 
 @rule
-def script_item(s: State, scripts: Array, index: int) -> int:
-    return scripts[s.script + 1 + index]
+def reset_data_item(s: State, reset_data: Array, index: int) -> int:
+    return reset_data[s.reset_offset + 1 + index]
 
 
-def pack(script: Sequence[int] | np.ndarray) -> np.ndarray:
-    """The array that holds one script."""
-    return np.concatenate([[len(script)], script]).astype(np.int16)
+def pack_reset_data(values: Sequence[int] | np.ndarray) -> np.ndarray:
+    """The array that holds one list."""
+    return np.concatenate([[len(values)], values]).astype(np.int16)
 
 
-def add(
-    scripts: np.ndarray, offsets: np.ndarray, script: Sequence[int], chosen: np.ndarray
+def add_reset_data(
+    reset_data: np.ndarray, offsets: np.ndarray, values: Sequence[int], chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give `script` to the `chosen` states. Returns new scripts and offsets, without those now unused."""
+    """Give `values` to the `chosen` states, and drop the lists that no state uses. Returns the array and offsets."""
     kept = np.union1d([0], offsets[~chosen])
-    pieces = [scripts[offset : offset + 1 + int(scripts[offset])] for offset in kept]
-    starts = np.cumsum([0, *map(len, pieces)])
-    moved = starts[np.where(chosen, len(kept), np.searchsorted(kept, offsets))]
-    return np.concatenate([*pieces, pack(script)]), moved.astype(offsets.dtype)
+    lists = [reset_data[offset : offset + 1 + int(reset_data[offset])] for offset in kept]
+    starts = np.cumsum([0, *map(len, lists)])
+    list_of_state = np.where(chosen, len(kept), np.searchsorted(kept, offsets))
+    return np.concatenate([*lists, pack_reset_data(values)]), starts[list_of_state].astype(offsets.dtype)

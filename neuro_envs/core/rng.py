@@ -12,7 +12,7 @@ GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 @rule
 def mix(z: Array) -> Array:
-    """Scramble a uint64, or an array of them."""
+    """SplitMix64's output function, for a uint64 or an array of them."""
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
@@ -20,13 +20,13 @@ def mix(z: Array) -> Array:
 
 @rule
 def open_episode(s: State) -> None:
-    """Give the next episode its own numbers, however many the last one drew."""
+    """Seed the next episode from the state's stream, so that it does not depend on how much the last one drew."""
     s.stream += GOLDEN_GAMMA
     s.rng = mix(s.stream)
 
 
 @rule
 def below(s: State, n: int) -> int:
-    """A uniform whole number in [0, n)."""
+    """A uniform whole number in [0, n), by multiply and shift."""
     s.rng += GOLDEN_GAMMA
     return (int64(mix(s.rng) >> np.uint64(32)) * n) >> 32

@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuro_envs.backends.base import Backend, Dialect, Kernel
+from neuro_envs.backends.base import Backend, Kernel, Primitives
 from neuro_envs.backends.compiler import Array, rule
-from neuro_envs.core import reset_data as scripts
 from neuro_envs.core.forward import arrange, arranged_size, decide_rule
 from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.network import Network
+from neuro_envs.core.reset_data import pack_reset_data
 from neuro_envs.core.rng import mix, open_episode
 from neuro_envs.devices import backend_for
 from neuro_envs.errors import UsageError, check_int
 
 MAX_EPISODES = 2**31 - 1  # of all networks together, in one call
+MAX_FIRST_SEED = 2**63 - 1 - MAX_EPISODES  # so that every episode's seed fits in an int64
 
 
 class Episodes(NamedTuple):
@@ -27,30 +28,30 @@ class Episodes(NamedTuple):
     successes: Array  # bool
 
 
-def rollout_body(rules: Rules, network: Network, dialect: Dialect) -> Callable[[int, Any], None]:
+def rollout_body(rules: Rules, network: Network, primitives: Primitives) -> Callable[[int, Any], None]:
     """The rule that plays episode `i % episodes` of network `i // episodes`."""
     start = rules.start
     step = rules.step
     has_choice = rules.has_choice
     observe = rules.observation.write
     write_mask = rules.mask
-    decide = decide_rule(network, dialect, rules.masked)
-    scratch = dialect.scratch
-    row = dialect.row
-    as_state = dialect.state_view(rules.state)
+    decide = decide_rule(network, primitives, rules.masked)
+    scratch = primitives.scratch
+    row = primitives.row
+    as_state = primitives.state_view(rules.state)
     words = rules.words
     actions = rules.actions
     inputs = rules.observation.size
     input_type = rules.observation.dtype
     outputs = max(actions, network.sizes[-1])
-    size = arranged_size(network, dialect)
-    copies_weights = size <= dialect.registers
-    # As a branch, a choice of two is guessed, and the next steps overlap the network: twice the speed.
-    guesses = dialect.speculates and actions == 2
+    size = arranged_size(network, primitives)
+    copies_weights = size <= primitives.max_local_weights
+    # Branch on the action, so that the CPU speculates past the forward pass. About 2x faster.
+    branch_on_action = primitives.speculates and actions == 2
 
     @rule
     def body(i: int, args: Any) -> None:
-        population, episodes, seeds, template, table, scripts, returns, steps, successes = args
+        population, episodes, seeds, template, table, reset_data, returns, steps, successes = args
         weights = row(population, i // episodes, size)
         if copies_weights:
             stored = weights
@@ -66,7 +67,7 @@ def rollout_body(rules: Rules, network: Network, dialect: Dialect) -> Callable[[
         scores = scratch(outputs, np.float32)
         s.stream = mix(np.uint64(seeds[i % episodes]))
         open_episode(s)
-        start(s, table, scripts)
+        start(s, table, reset_data)
         total = np.float32(0)
         while not s.over:
             action = 0
@@ -76,10 +77,10 @@ def rollout_body(rules: Rules, network: Network, dialect: Dialect) -> Callable[[
                 action = decide(weights, observation, mask, actions, scores)
             s.reward = 0
             s.steps += 1
-            if guesses and action == 0:
-                step(s, 0, table, scripts)
+            if branch_on_action and action == 0:
+                step(s, 0, table, reset_data)
             else:
-                step(s, action, table, scripts)
+                step(s, action, table, reset_data)
             total += s.reward
         returns[i] = total
         steps[i] = s.steps
@@ -90,7 +91,7 @@ def rollout_body(rules: Rules, network: Network, dialect: Dialect) -> Callable[[
 
 @cache
 def _kernel(rules: Rules, network: Network, backend: Backend) -> Kernel:
-    return backend.kernel(rollout_body(rules, network, backend.dialect))
+    return backend.kernel(rollout_body(rules, network, backend.primitives))
 
 
 class Rollout:
@@ -103,7 +104,8 @@ class Rollout:
         self._network = network
         self._backend = backend_for(device)
         self._kernel = _kernel(game.rules, network, self._backend)
-        self._game = tuple(map(self._backend.array, (as_words(game.template), game.table, scripts.pack(game.script))))
+        arrays = (as_words(game.template), game.table, pack_reset_data(game.default_reset_data))
+        self._game_arrays = tuple(map(self._backend.array, arrays))
 
     def __call__(self, population: Array, episodes: int, seed: int) -> Episodes:
         """Play each row of `population` on the same episodes: number e is that of an environment seeded `seed + e`."""
@@ -115,11 +117,10 @@ class Rollout:
         seeds = self._backend.array(seeds, np.int64).reshape(-1)
         count = check_int("networks times episodes", len(population) * len(seeds), 1, MAX_EPISODES)
         results = [self._backend.empty(count, dtype) for dtype in (np.float32, np.int32, np.bool_)]
-        self._kernel(count, population, len(seeds), seeds, *self._game, *results)
+        self._kernel(count, population, len(seeds), seeds, *self._game_arrays, *results)
         return Episodes(*(result.reshape(-1, len(seeds)) for result in results))
 
 
 def consecutive_seeds(seed: int, episodes: int) -> np.ndarray:
-    return check_int("seed", seed, 0, 2**63 - 1 - MAX_EPISODES) + np.arange(
-        check_int("episodes", episodes, 1, MAX_EPISODES)
-    )
+    first = check_int("seed", seed, 0, MAX_FIRST_SEED)
+    return first + np.arange(check_int("episodes", episodes, 1, MAX_EPISODES))

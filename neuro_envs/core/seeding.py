@@ -41,10 +41,12 @@ class VectorSeeding:
 
     @property
     def seed(self) -> int | tuple[int, ...]:
-        """All the seeds as `reset` takes them: one number where that says it all."""
+        """All the seeds as `reset` takes them: one number if they are consecutive, else a tuple."""
         if "seeds" not in vars(self):
             return self._first
-        if (self.seeds == ASSIGNED).all() or (self.assigned is None and (np.diff(self.seeds) == 1).all()):
+        all_assigned = (self.seeds == ASSIGNED).all()
+        consecutive = self.assigned is None and (np.diff(self.seeds) == 1).all()
+        if all_assigned or consecutive:
             return self.seeds[0]
         return tuple(self.seeds)
 
@@ -71,8 +73,9 @@ class VectorSeeding:
         self.seeds[:] = ASSIGNED
         self.assigned = np.ones(self._count, bool)
 
-    def draw(self, batch: Stepper, starting: np.ndarray) -> None:
+    def draw(self, stepper: Stepper, starting: np.ndarray) -> None:
         """Seed those of the `starting` games that have an assigned generator, in order, as `SyncVectorEnv` would."""
         if self.assigned is not None and len(indices := np.flatnonzero(starting & self.assigned)):
             runs = groupby(self._generators[indices])  # one call for all that share a generator
-            batch.reseed(np.concatenate([draw_seeds(generator, len(list(run))) for generator, run in runs]), indices)
+            seeds = [draw_seeds(generator, len(list(run))) for generator, run in runs]
+            stepper.reseed(np.concatenate(seeds), indices)

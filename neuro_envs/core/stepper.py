@@ -1,5 +1,6 @@
-"""Many states of one game on one device. The environments and adapters are thin faces on this."""
+"""Many states of one game on one device. The environments, the adapters and `Batch` are thin layers on this."""
 
+import reprlib
 import secrets
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -10,20 +11,20 @@ from gymnasium.error import ResetNeeded
 
 from neuro_envs.backends.base import Backend, to_numpy
 from neuro_envs.backends.compiler import Array, Compiled
-from neuro_envs.core import reset_data as scripts
 from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.kernels import (
     FLAGS,
-    LOOK,
     NO_LIMIT,
+    OBSERVE,
     PLAY,
     REPLY,
     RESET,
     RESTART,
-    advice_kernel,
-    restore_kernel,
+    opponent_move_kernel,
+    set_position_kernel,
     step_kernel,
 )
+from neuro_envs.core.reset_data import add_reset_data, pack_reset_data
 from neuro_envs.core.rng import mix
 from neuro_envs.devices import backend_for
 from neuro_envs.errors import UsageError, check_choice, check_int
@@ -43,18 +44,16 @@ class KernelResult(NamedTuple):
     info: tuple[Array, ...]
 
 
-class View:
-    """A batch as one set of rules observes it: the kernel, and a supply of arrays for each of its results."""
+class Launcher:
+    """The step kernel for one set of rules, with an allocator for each of its output arrays."""
 
     def __init__(self, rules: Rules, count: int, backend: Backend) -> None:
         self.kernel = step_kernel(rules, backend)
-        self.supplies = [
-            backend.supply((count, *rules.observation.shape), rules.observation.dtype),
-            backend.supply((count, rules.actions * rules.masked), np.int8),
-            backend.supply((count,), backend.reward_type),
-            backend.supply((FLAGS, count), np.bool_),
-            *(backend.supply((count,), dtype) for _, dtype in rules.info_types),
-        ]
+        self.observations = backend.allocator((count, *rules.observation.shape), rules.observation.dtype)
+        self.masks = backend.allocator((count, rules.actions * rules.masked), np.int8)
+        self.rewards = backend.allocator((count,), backend.reward_type)
+        self.flags = backend.allocator((FLAGS, count), np.bool_)
+        self.info = [backend.allocator((count,), dtype) for _, dtype in rules.info_types]
 
 
 def _any_outside(values: np.ndarray, stop: int) -> bool:
@@ -76,12 +75,15 @@ class Stepper:
         self.game = game
         self.count = check_int("num_envs", count, 1, MAX_GAMES)
         self.limit = NO_LIMIT if limit is None else check_int("max_episode_steps", limit, 1, NO_LIMIT)
-        self.backend = backend = backend_for(device)
+        backend = backend_for(device)
+        self.backend = backend
         self.table = backend.array(game.table)
-        self.scripts = backend.array(scripts.pack(game.script))
+        self.reset_data = backend.array(pack_reset_data(game.default_reset_data))
         self._no_actions = backend.zeros(self.count, np.int64)
-        self._view = View(game.rules, self.count, backend)
-        self._rival_view = View(game.python_opponent.rules, self.count, backend) if game.python_opponent else self._view
+        self._launcher = Launcher(game.rules, self.count, backend)
+        self._opponent_launcher = self._launcher
+        if game.python_opponent:
+            self._opponent_launcher = Launcher(game.python_opponent.rules, self.count, backend)
         self.states = states
         if states is None:
             self.states = backend.empty((self.count, game.rules.words), np.int64)
@@ -92,17 +94,18 @@ class Stepper:
         """A stepper with copies of these rows of the states, for this game or a variant with the same state."""
         states = self.states[self.backend.array(rows)]
         copy = Stepper(game or self.game, len(rows), self.backend.device, self.limit, states)
-        copy.scripts = self.scripts  # never changed in place
+        copy.reset_data = self.reset_data  # never changed in place
         if len(self.table) > len(copy.table):  # the states may name an opponent that needs it
             copy.table = self.table
         return copy
 
     def overwrite(self, rows: np.ndarray, source: "Stepper") -> None:
         """Put the states of `source` at these rows."""
-        if source.scripts is not self.scripts:
-            if len(rows) < self.count and not np.array_equal(to_numpy(source.scripts), to_numpy(self.scripts)):
+        if source.reset_data is not self.reset_data:
+            overwrites_all = len(np.unique(rows)) == self.count
+            if not overwrites_all and not np.array_equal(to_numpy(source.reset_data), to_numpy(self.reset_data)):
                 raise UsageError("games that were reset with other options can only be restored all together")
-            self.scripts = self.backend.array(source.scripts)
+            self.reset_data = self.backend.array(source.reset_data)
         if len(source.table) > len(self.table):
             self.table = self.backend.array(source.table)
         self.states[self.backend.array(rows)] = self.backend.array(source.states)
@@ -110,18 +113,19 @@ class Stepper:
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled code cannot be copied or pickled, so a copy builds its own and takes over the positions."""
         table = to_numpy(self.table)
-        dealt_table = None if np.array_equal(table, self.game.table) else table  # a game's own can have 16 MB
-        arrays = (to_numpy(self.states), to_numpy(self.scripts), dealt_table)
+        # The game's own table can have 16 MB, and the copy's game brings it along.
+        variant_table = None if np.array_equal(table, self.game.table) else table
+        arrays = (to_numpy(self.states), to_numpy(self.reset_data), variant_table)
         return type(self), (self.game, self.count, self.backend.device, self.limit), arrays
 
     def __setstate__(self, arrays: tuple[np.ndarray, np.ndarray, np.ndarray | None]) -> None:
-        states, packed_scripts, dealt_table = arrays
+        states, reset_data, variant_table = arrays
         self.states[:] = self.backend.array(states)
-        self.scripts = self.backend.array(packed_scripts)
-        if dealt_table is not None:
-            self.table = self.backend.array(dealt_table)
+        self.reset_data = self.backend.array(reset_data)
+        if variant_table is not None:
+            self.table = self.backend.array(variant_table)
 
-    def deal(self, games: Sequence[Any]) -> None:
+    def assign_variants(self, games: Sequence[Any]) -> None:
         """Before a reset, share the states out evenly among variants of the game, such as its opponents."""
         for k, game in enumerate(games):
             if game.rules != self.game.rules or game.python_opponent != self.game.python_opponent:
@@ -132,8 +136,9 @@ class Stepper:
     def field(self, name: str) -> Array:
         """One header field of every state, as a writable view. 64-bit fields come as int64."""
         dtype, offset = self.game.rules.state.fields[name][:2]  # type: ignore[index]
-        like = self.backend.empty(0, np.int64 if dtype == np.uint64 else dtype.type)
-        return self.states.view(like.dtype)[:, offset // dtype.itemsize]
+        # An empty array translates NumPy's type to the device's.
+        device_dtype = self.backend.empty(0, np.int64 if dtype == np.uint64 else dtype.type).dtype
+        return self.states.view(device_dtype)[:, offset // dtype.itemsize]
 
     def records(self) -> np.ndarray:
         """The states as a structured array on the host."""
@@ -142,17 +147,22 @@ class Stepper:
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of every field of the states, by name, for a checkpoint."""
         records = self.records().copy()
-        return {name: records[name] for name in records.dtype.names or ()}
+        fields = {name: records[name] for name in records.dtype.names or ()}
+        if records["reset_offset"].any():  # the states point into it
+            fields["reset_data"] = to_numpy(self.reset_data).copy()
+        return fields
 
     def load_state_dict(self, fields: Mapping[str, np.ndarray]) -> None:
         records = self.records().copy()
         for name in records.dtype.names or ():
             records[name] = fields[name]
         self.states[:] = self.backend.array(records.view(np.int64).reshape(self.count, -1))
+        if "reset_data" in fields:
+            self.reset_data = self.backend.array(fields["reset_data"], np.int16)
 
     def prepare(self, seeds: Seeds, options: Mapping[str, Any] | None, chosen: np.ndarray) -> None:
         """Hand seeds and options to the `chosen` games, for a `RESET`. Bad ones raise and change nothing."""
-        script = self.game.script_for(options)
+        values = self.game.reset_data_for(options)
         if isinstance(seeds, Integral):
             self._seed(self._streams_for(_checked_seed(seeds))[chosen], self.backend.array(chosen))
         elif seeds is not None:
@@ -160,25 +170,35 @@ class Stepper:
                 raise UsageError(f"seed must be a whole number or a list of {self.count}")
             given = [i for i in np.flatnonzero(chosen).tolist() if seeds[i] is not None]
             self.reseed(np.array([_checked_seed(seeds[i]) for i in given], np.uint64), given)
-        offsets = self.field("script")
-        if script is None:
+        offsets = self.field("reset_offset")
+        if values is None:
             offsets[self.backend.array(chosen)] = 0
         else:
-            packed, moved = scripts.add(to_numpy(self.scripts), to_numpy(offsets), script, chosen)
-            self.scripts = self.backend.array(packed)
-            offsets[:] = self.backend.array(moved)
+            packed, new_offsets = add_reset_data(to_numpy(self.reset_data), to_numpy(offsets), values, chosen)
+            self.reset_data = self.backend.array(packed)
+            offsets[:] = self.backend.array(new_offsets)
 
     def prepare_each(self, seeds: Seeds, options: Sequence[Mapping[str, Any] | None]) -> None:
         """`prepare` for all games, each with options of its own."""
         if len(options) != self.count:
             raise UsageError(f"options must be one dict or a list of {self.count}, not of {len(options)}")
-        own = [self.game.script_for(each) for each in options]
+        # Games that were given the same dict share its reset data, so that it is checked and stored once.
+        distinct = {id(each): each for each in options if each}
+        lists = [pack_reset_data(self.game.default_reset_data)]
+        end = len(lists[0])
+        offset_of = {}
+        for key, each in distinct.items():
+            if not isinstance(each, Mapping):
+                raise UsageError(f"each game's options must be a dict or None, not {reprlib.repr(each)}")
+            if (values := self.game.reset_data_for(each)) is not None:
+                offset_of[key] = end
+                lists.append(pack_reset_data(values))
+                end += len(lists[-1])
         self.prepare(seeds, None, np.ones(self.count, bool))
-        pieces = [scripts.pack(script) for script in (self.game.script, *own) if script is not None]
-        offsets = np.zeros(self.count, np.int32)
-        offsets[[script is not None for script in own]] = np.cumsum([len(piece) for piece in pieces])[:-1]
-        self.scripts = self.backend.array(np.concatenate(pieces))
-        self.field("script")[:] = self.backend.array(offsets)
+        self.reset_data = self.backend.array(np.concatenate(lists))
+        if offset_of:
+            offsets = [offset_of.get(id(each), 0) for each in options]
+            self.field("reset_offset")[:] = self.backend.array(offsets, np.int32)
 
     def reseed(self, seeds: np.ndarray, indices: Sequence[int] | np.ndarray) -> None:
         """Give uint64 `seeds` to the games at `indices`, for the episodes that they are about to begin."""
@@ -198,34 +218,36 @@ class Stepper:
         self.prepare(seeds, options, chosen)
         return self.run(RESET, self.backend.array(chosen, np.int64))
 
-    def step(self, actions: Any, order: int = PLAY) -> KernelResult:
+    def step(self, actions: Any, mode: int = PLAY) -> KernelResult:
         """Check `actions`, ignoring those of ended games, and play them. An error changes nothing."""
-        return self.run(order, self.checked(actions))
+        return self.run(mode, self.check_actions(actions))
 
-    def checked(self, actions: Any) -> Array:
+    def check_actions(self, actions: Any) -> Array:
         """`actions` as the kernel takes them. Raises unless they can be played now."""
         if self.game.python_opponent and self.field("waiting").any():
             raise ResetNeeded("the opponent failed to reply: call reset()")
         actions = self._as_actions(actions, self.count)
         choices = self.game.rules.actions
         if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
-            self._refuse_bad(actions, self.look().masks if self.game.strict else None, ~self.ended(), "action")
+            masks = self.observe().masks if self.game.strict else None
+            self._check_legal(actions, masks, ~self.ended(), "action")
         return actions
 
-    def restore(self, observations: Array) -> None:
+    def set_positions(self, observations: Array) -> None:
         """Put each game in the position that an observation shows, from the view of the player to move."""
-        seen = self.game.rules.observation
-        if seen.restore is None or observations.shape != (self.count, *seen.shape):
+        observation = self.game.rules.observation
+        observations = self.backend.array(observations, observation.dtype)
+        if observation.restore is None or observations.shape != (self.count, *observation.shape):
             raise UsageError(f"these observations of shape {tuple(observations.shape)} do not tell the positions")
         self.states[:] = self.backend.array(as_words(self.game.template))
-        flat = self.backend.array(observations, seen.dtype).reshape(-1)
-        restore_kernel(self.game.rules, self.backend)(self.count, self.states, flat)
+        flat = observations.reshape(-1)
+        set_position_kernel(self.game.rules, self.backend)(self.count, self.states, flat)
 
-    def advice(self, player: str) -> Array:
+    def opponent_moves(self, player: str) -> Array:
         """The moves that a built-in opponent would make in the place of whoever is to move."""
         code = self.game.players[check_choice("player", player, self.game.players)]
         actions = self.backend.empty(self.count, np.int64)
-        advice_kernel(self.game.rules, self.backend)(self.count, self.states, code, self.table, actions)
+        opponent_move_kernel(self.game.rules, self.backend)(self.count, self.states, code, self.table, actions)
         return actions
 
     def ended(self) -> Array:
@@ -235,63 +257,66 @@ class Stepper:
         """Begin the next episode in the games that have ended."""
         return self.run(RESTART, self._no_actions)
 
-    def look(self) -> KernelResult:
-        return self._launch(LOOK, self._no_actions, self._view)
+    def observe(self) -> KernelResult:
+        return self._launch(OBSERVE, self._no_actions, self._launcher)
 
-    def look_as_opponent(self) -> KernelResult:
+    def observe_as_opponent(self) -> KernelResult:
         """With the observation that an opponent written in Python gets."""
-        return self._launch(LOOK, self._no_actions, self._rival_view)
+        return self._launch(OBSERVE, self._no_actions, self._opponent_launcher)
 
-    def run(self, order: int, actions: Array) -> KernelResult:
-        report = self._launch(order, actions, self._view)
-        return self.look() if self.game.python_opponent and self.let_rival_reply() else report
+    def run(self, mode: int, actions: Array) -> KernelResult:
+        """Launch the step kernel in one of its modes, and let a Python opponent reply."""
+        result = self._launch(mode, actions, self._launcher)
+        if self.game.python_opponent and self.play_python_opponent():
+            return self.observe()
+        return result
 
-    def let_rival_reply(self) -> bool:
-        """Call the python_opponent until no game awaits it. Returns whether it moved."""
-        python_opponent = self.game.python_opponent
-        moved = False
-        assert python_opponent is not None
-        waiting = self.field("waiting")
-        if waiting.any():
-            seen = self.look_as_opponent()
-            moves = self.backend.zeros(self.count, np.int64)
-            moved = True
-            while count := int(waiting.sum()):
-                replies = python_opponent.act(seen.observations[waiting], seen.masks[waiting])
-                moves[waiting] = self._as_actions(replies, count, "the opponent's replies")
-                self._refuse_bad(moves, seen.masks, waiting, "the opponent's reply")
-                seen = self._launch(REPLY, moves, self._rival_view)
-        return moved
+    def play_python_opponent(self) -> bool:
+        """Call the Python opponent until no game is waiting for it. Returns whether it moved."""
+        opponent = self.game.python_opponent
+        assert opponent is not None
+        waiting = self.field("waiting")  # a view, which each launch updates
+        if not waiting.any():
+            return False
+        result = self.observe_as_opponent()
+        moves = self.backend.zeros(self.count, np.int64)
+        while count := int(waiting.sum()):
+            replies = opponent.act(result.observations[waiting], result.masks[waiting])
+            moves[waiting] = self._as_actions(replies, count, "the opponent's replies")
+            self._check_legal(moves, result.masks, waiting, "the opponent's reply")
+            result = self._launch(REPLY, moves, self._opponent_launcher)
+        return True
 
     def _as_actions(self, values: Any, count: int, what: str = "actions") -> Array:
         backend = self.backend
         actions = backend.array(values)
-        if actions.shape != (count,) or not backend.is_whole(actions):
+        if actions.shape != (count,) or not backend.is_integer(actions):
             found = f"{actions.dtype} of shape {tuple(actions.shape)}"
             raise UsageError(f"{what} must be whole numbers of shape ({count},), not {found}")
         return actions if actions.dtype == self._no_actions.dtype else backend.array(actions, np.int64)
 
-    def _refuse_bad(self, actions: Array, masks: Array | None, counted: Array, what: str) -> None:
+    def _check_legal(self, actions: Array, masks: Array | None, active: Array, what: str) -> None:
+        """Raise if a game that is `active` has an action out of range, or one that `masks` forbids."""
         actions = to_numpy(actions)
-        counted = to_numpy(counted)
+        active = to_numpy(active)
         choices = self.game.rules.actions
-        bad = counted & ((actions < 0) | (actions >= choices))
+        bad = active & ((actions < 0) | (actions >= choices))
         cause = f"is not from 0 to {choices - 1}"
         if masks is not None and not bad.any():
-            legal = to_numpy(masks)[np.arange(self.count), np.where(counted, actions, 0)]
-            bad = counted & (legal == 0)
+            legal = to_numpy(masks)[np.arange(self.count), np.where(active, actions, 0)]
+            bad = active & (legal == 0)
             cause = "is illegal in this position"
         if bad.any():
             i = int(bad.argmax())
-            raise UsageError(f"{what} {actions[i]} {cause}" + (f" (environment {i})" * (self.count > 1)))
+            where = f" (environment {i})" if self.count > 1 else ""
+            raise UsageError(f"{what} {actions[i]} {cause}{where}")
 
-    def _launch(self, order: int, actions: Array, view: View) -> KernelResult:
-        results = [supply() for supply in view.supplies]
+    def _launch(self, mode: int, actions: Array, launcher: Launcher) -> KernelResult:
+        info = tuple([allocate() for allocate in launcher.info])
+        outputs = (launcher.observations(), launcher.masks(), launcher.rewards(), launcher.flags(), info)
         count = self.count
-        info = tuple(results[4:])
-        results[4:] = (info,)
-        view.kernel(count, count, order, self.limit, self.states, self.table, self.scripts, actions, *results)
-        return tuple.__new__(KernelResult, results)
+        launcher.kernel(count, count, mode, self.limit, self.states, self.table, self.reset_data, actions, *outputs)
+        return tuple.__new__(KernelResult, outputs)  # skips the NamedTuple's `__new__`, which is Python code
 
 
 def _checked_seed(seed: Any) -> int:

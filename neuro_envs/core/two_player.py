@@ -11,23 +11,24 @@ import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int32, int64, pick, rule
 from neuro_envs.core.game import Game, Observation, PythonOpponent, Rules, new_state, readable
-from neuro_envs.core.reset_data import script_item, script_length
+from neuro_envs.core.reset_data import reset_data_item, reset_data_length
 from neuro_envs.core.rng import below
 from neuro_envs.errors import UsageError, check_choice, check_int
 
-FIRST, SECOND, EITHER = range(3)
+FIRST, SECOND, EITHER = range(3)  # the two players, and a seat that is drawn for each episode
 SEATS = {"random": EITHER, "first": FIRST, "second": SECOND}
 NOBODY, PYTHON, RANDOM, EASY, MEDIUM, HARD, PERFECT = range(7)  # who replies
 OPPONENTS = {"random": RANDOM, "easy": EASY, "medium": MEDIUM, "hard": HARD, "perfect": PERFECT}
 
+# The state fields that every board has.
 FIELDS = (
     ("lead", np.int16),  # positive when the first player is ahead; at the end it names the winner
     ("turn", np.int8),  # who is to move, and whose view the observation is; at the end, the caller
     ("seat", np.int8),  # the caller's
-    ("seating", np.int8),
-    ("opponent", np.int8),
+    ("seating", np.int8),  # the `seat` option: FIRST, SECOND or EITHER
+    ("opponent", np.int8),  # one of the codes above
     ("forgiving", np.bool_),  # an illegal move is replaced by a random one
-    ("draw_succeeds", np.bool_),
+    ("draw_succeeds", np.bool_),  # a draw counts as a success, as nothing beats this opponent
 )
 
 
@@ -97,12 +98,21 @@ def info(s: State) -> tuple[int]:
 def rules_for(board: Board, observation: Observation, opening: int = 0) -> Rules:
     start, step = _turn_rules(board, opening)
     return Rules(
-        board.state, board.actions, start, step, observation, info, (("to_play", np.int64),), board.mask, board.reply
+        state=board.state,
+        actions=board.actions,
+        start=start,
+        step=step,
+        observation=observation,
+        info=info,
+        info_types=(("to_play", np.int64),),
+        mask=board.mask,
+        opponent_move=board.reply,
     )
 
 
 @cache
 def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callable[..., None]]:
+    """The `start` and `step` of `Rules`, which add seats, replies and rewards to a board."""
     actions = board.actions
     clear = board.clear
     is_legal = board.is_legal
@@ -118,23 +128,23 @@ def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callab
                 play(s, reply(s, s.opponent, table))
 
     @rule
-    def start(s: State, table: Array, scripts: Array) -> None:
+    def start(s: State, table: Array, reset_data: Array) -> None:
         s.turn = FIRST
         s.lead = 0
         clear(s)
-        for k in range(script_length(s, scripts)):
-            play(s, script_item(s, scripts, k))
-        if opening > 0 and s.script == 0:
+        for k in range(reset_data_length(s, reset_data)):
+            play(s, reset_data_item(s, reset_data, k))
+        if opening > 0 and s.reset_offset == 0:
             for _ in range(opening):
-                play(s, any_legal_move(s))
-        if s.script != 0 or s.opponent == NOBODY:
+                play(s, random_legal_move(s))
+        if s.reset_offset != 0 or s.opponent == NOBODY:
             s.seat = s.turn
         else:
             s.seat = below(s, 2) if s.seating == EITHER else s.seating
             let_opponent_move(s, table)
 
     @rule
-    def step(s: State, action: int, table: Array, scripts: Array) -> None:
+    def step(s: State, action: int, table: Array, reset_data: Array) -> None:
         s.waiting = False
         if s.opponent == NOBODY:
             s.seat = s.turn
@@ -143,18 +153,18 @@ def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callab
                 s.over = s.illegal = True
                 s.reward = -1
                 return
-            action = any_legal_move(s)
+            action = random_legal_move(s)
         play(s, action)
         if s.opponent != NOBODY:
             let_opponent_move(s, table)
-        # Without branches, as in a batch nobody can predict which games have just ended.
+        # Branchless, as the CPU cannot predict which games of a batch have just ended.
         lead = s.lead * (1 - 2 * s.seat) * s.over
         s.reward = int32(lead > 0) - int32(lead < 0)
         s.success = (lead > 0) | (s.over & s.draw_succeeds & (lead == 0))
         s.turn = pick(s.over, s.seat, s.turn)
 
     @rule
-    def any_legal_move(s: State) -> int:
+    def random_legal_move(s: State) -> int:
         action = below(s, actions)
         while not is_legal(s, action):
             action = below(s, actions)
@@ -204,35 +214,34 @@ def two_player_game(
 ) -> Game:
     """A `Game` from a board, values for its own `fields`, the caller's options, and further `parts` of a `Game`.
 
-    `players` are the `opponents` that `board.reply` can play as in this game, if not all. `opening` random moves begin
-    each game. They are few enough that no game of ours ends before the caller has moved.
+    `players` names those of the `opponents` that `board.reply` can play (default: all). Each game begins with
+    `opening` random moves, which are capped so that none of our games ends before the caller has moved.
     """
     opening = check_int("opening", opening, 0, max(2, board.actions // 3))
 
-    def seen_as(layout: str) -> Rules:
-        return rules_for(board, observations[check_choice("observation", layout, observations)], opening)
+    def rules_with(name: str) -> Rules:
+        return rules_for(board, observations[check_choice("observation", name, observations)], opening)
 
     python_opponent = None
     if callable(opponent):
-        wishes = getattr(opponent, "env_kwargs", None)
-        python_opponent = PythonOpponent(
-            opponent, seen_as(observation if wishes is None else wishes.get("observation", next(iter(observations))))
-        )
+        code = PYTHON
+        # An opponent with `env_kwargs`, such as a trained agent, sees the observation that those ask for.
+        opponents_observation = observation
+        if (env_kwargs := getattr(opponent, "env_kwargs", None)) is not None:
+            opponents_observation = env_kwargs.get("observation", next(iter(observations)))
+        python_opponent = PythonOpponent(opponent, rules_with(opponents_observation))
         if check := getattr(opponent, "check_observation", None):
             check(python_opponent.rules.observation)
-    code = (
-        PYTHON
-        if python_opponent
-        else NOBODY
-        if opponent is None
-        else OPPONENTS[check_choice("opponent", opponent, opponents)]
-    )
+    elif opponent is None:
+        code = NOBODY
+    else:
+        code = OPPONENTS[check_choice("opponent", opponent, opponents)]
     illegal_move = check_choice("illegal_move", illegal_move, ("forfeit", "raise", "random"))
     seating = SEATS[check_choice("seat", seat, SEATS)]
     template = new_state(board.state, seating=seating, opponent=code, forgiving=illegal_move == "random", **fields)
     read_options = partial(_read_options, board, template)
     return Game(
-        seen_as(observation),
+        rules_with(observation),
         template,
         read_options=read_options,
         strict=illegal_move == "raise",

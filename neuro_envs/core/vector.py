@@ -15,7 +15,7 @@ from neuro_envs.backends.base import to_numpy
 from neuro_envs.backends.compiler import Array
 from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import readable
-from neuro_envs.core.kernels import PLAY, PLAY_OR_RESTART, RESET
+from neuro_envs.core.kernels import ILLEGAL, PLAY, PLAY_OR_RESTART, RESET, SUCCESS, TERMINATED, TRUNCATED
 from neuro_envs.core.options import fixed_option_advice
 from neuro_envs.core.seeding import ASSIGNED, VectorSeeding
 from neuro_envs.core.stepper import KernelResult, Seeds, Stepper
@@ -42,9 +42,9 @@ class GameVectorEnv(gym.vector.VectorEnv):
         self._max_episode_steps = max_episode_steps
         self._attributes: dict[str, tuple[Any, ...]] = {}  # the caller's own, from `set_attr`
         self.game = self.single.build_game(options)
-        self.batch = Stepper(self.game, num_envs, device, max_episode_steps)
-        self.num_envs = self.batch.count
-        self.device = self.batch.backend.device
+        self.stepper = Stepper(self.game, num_envs, device, max_episode_steps)
+        self.num_envs = self.stepper.count
+        self.device = self.stepper.backend.device
         self.render_mode = render_mode
         if not isinstance(autoreset_mode, AutoresetMode):
             check_choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
@@ -55,10 +55,10 @@ class GameVectorEnv(gym.vector.VectorEnv):
         self.observation_space = batched_box(self.single_observation_space, self.num_envs)
         self.action_space = spaces.MultiDiscrete(np.full(self.num_envs, self.game.rules.actions))
         self._display = Display(self.game.viewer, render_mode, self.metadata["render_fps"])
-        self._on_host = self.batch.backend.on_host
+        self._on_host = self.stepper.backend.on_host
         self._masked = self.game.rules.masked
         self._info_keys = [(name, f"_{name}") for name, _ in self.game.rules.info_types]
-        self._everyone = self.batch.backend.array(np.ones(self.num_envs, bool))
+        self._all_true = self.stepper.backend.array(np.ones(self.num_envs, bool))
         self._started = False
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
@@ -69,48 +69,48 @@ class GameVectorEnv(gym.vector.VectorEnv):
             if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
                 raise UsageError(f"reset_mask must be booleans of shape ({self.num_envs},)")
             if not chosen.all():
-                self._need_start()
+                self._require_reset()
         starting = np.ones(self.num_envs, bool) if chosen is None else chosen
         self._prepare(seed, options, starting)
-        report = self.batch.run(RESET, self.batch.backend.array(starting, np.int64))
+        result = self.stepper.run(RESET, self.stepper.backend.array(starting, np.int64))
         self._started = True
-        info = self._info(report)
+        info = self._info(result)
         if chosen is not None:
-            info = _only(info, self.batch.backend.array(chosen.copy()))
+            info = _masked_info(info, self.stepper.backend.array(chosen.copy()))
         if self.render_mode == "human":
             self.render()
-        return report.observations, info
+        return result.observations, info
 
     def _prepare(self, seed: Seeds, options: dict[str, Any] | None, starting: np.ndarray) -> None:
         """Hand the `starting` games their seeds and options. Bad ones raise and change nothing."""
         if isinstance(seed, Integral) and starting.all():
-            self.batch.prepare(seed, options, starting)
+            self.stepper.prepare(seed, options, starting)
             super().reset(seed=int(seed))
             self._seeding = VectorSeeding(self.num_envs, int(seed))
             return
         if not self._started and self._seeding.assigned is None:
-            self.batch.prepare(self._seeding.seed, None, starting)  # for those to which `seed` gives none
-        self.batch.prepare(seed, options, starting)
+            self.stepper.prepare(self._seeding.seed, None, starting)  # for those to which `seed` gives none
+        self.stepper.prepare(seed, options, starting)
         self._seeding.record(seed, starting)
-        self._seeding.draw(self.batch, starting)
+        self._seeding.draw(self.stepper, starting)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        self._need_start()
+        self._require_reset()
         mode = self.autoreset_mode
-        batch = self.batch
-        if mode is AutoresetMode.DISABLED and self._on_host and batch.ended().any():
+        stepper = self.stepper
+        if mode is AutoresetMode.DISABLED and self._on_host and stepper.ended().any():
             raise gym.error.ResetNeeded("an episode has ended: reset it with options={'reset_mask': ...}")
         draws_seeds = self._seeding.assigned is not None
         if draws_seeds and mode is AutoresetMode.NEXT_STEP:
-            actions = batch.checked(actions)  # bad ones must leave the generators alone
-            self._seeding.draw(batch, to_numpy(batch.ended()))
-        report = batch.step(actions, PLAY_OR_RESTART if mode is AutoresetMode.NEXT_STEP else PLAY)
-        observations = report.observations
-        flags = report.flags
+            actions = stepper.check_actions(actions)  # bad ones must leave the generators alone
+            self._seeding.draw(stepper, to_numpy(stepper.ended()))
+        result = stepper.step(actions, PLAY_OR_RESTART if mode is AutoresetMode.NEXT_STEP else PLAY)
+        observations = result.observations
+        flags = result.flags
         if self._on_host:  # NumPy indexes faster than it unpacks, and torch the reverse
-            flags = flags[0], flags[1], flags[2], flags[3]
+            flags = flags[TERMINATED], flags[TRUNCATED], flags[SUCCESS], flags[ILLEGAL]
         terminated, truncated, success, illegal = flags
-        info = self._info(report)
+        info = self._info(result)
         if self._maybe_any(terminated):
             info["is_success"] = success
             info["_is_success"] = terminated
@@ -119,42 +119,42 @@ class GameVectorEnv(gym.vector.VectorEnv):
                 info["_illegal_move"] = terminated
         if mode is AutoresetMode.SAME_STEP and self._maybe_any(ended := terminated | truncated):
             final = {"final_obs": observations, "_final_obs": ended}
-            final |= {"final_info": _only(info, ended), "_final_info": ended}
+            final |= {"final_info": _masked_info(info, ended), "_final_info": ended}
             if draws_seeds:
-                self._seeding.draw(batch, to_numpy(ended))
-            fresh = batch.restart()
-            observations = fresh.observations
-            info = self._info(fresh) | final
+                self._seeding.draw(stepper, to_numpy(ended))
+            restarted = stepper.restart()
+            observations = restarted.observations
+            info = self._info(restarted) | final
         if self.render_mode == "human":
             self.render()
-        return observations, report.rewards, terminated, truncated, info
+        return observations, result.rewards, terminated, truncated, info
 
     def _maybe_any(self, flags: Array) -> bool:
-        """Asking the GPU would stall it, so there the keys of an episode's end are always present."""
+        """`flags.any()` on the CPU. Always true on a GPU, where finding out would synchronise with the device."""
         return not self._on_host or bool(np.count_nonzero(flags))
 
-    def _info(self, report: KernelResult) -> dict[str, Any]:
-        reported = self._everyone.copy() if self._on_host else self._everyone
-        info = {"action_mask": report.masks, "_action_mask": reported} if self._masked else {}
+    def _info(self, result: KernelResult) -> dict[str, Any]:
+        reported = self._all_true.copy() if self._on_host else self._all_true
+        info = {"action_mask": result.masks, "_action_mask": reported} if self._masked else {}
         for i, (key, mask_key) in enumerate(self._info_keys):
-            info[key] = report.info[i]
+            info[key] = result.info[i]
             info[mask_key] = reported
         return info
 
-    def _need_start(self) -> None:
+    def _require_reset(self) -> None:
         if not self._started:
             raise gym.error.ResetNeeded("there are no games yet: call reset() first")
 
     def action_masks(self) -> Array:
         """int8 (num_envs, actions), 1 for each legal action."""
-        self._need_start()
+        self._require_reset()
         if self._masked:
-            return self.batch.look().masks
-        return self.batch.backend.array(np.ones((self.num_envs, self.game.rules.actions), np.int8))
+            return self.stepper.observe().masks
+        return self.stepper.backend.array(np.ones((self.num_envs, self.game.rules.actions), np.int8))
 
     def render(self) -> tuple[Any, ...] | None:
-        self._need_start()
-        return self._display.render(map(readable, self.batch.records()))
+        self._require_reset()
+        return self._display.render(map(readable, self.stepper.records()))
 
     @cached_property
     def _seeding(self) -> VectorSeeding:
@@ -197,13 +197,13 @@ class GameVectorEnv(gym.vector.VectorEnv):
             self._seeding.assign(values)
         elif self.game.has_option(name):
             raise UsageError(f"set_attr cannot change {name!r}: {fixed_option_advice(name)}")
-        elif hasattr(self.single, name) or name in vars(self._stand_in):
+        elif hasattr(self.single, name) or name in vars(self._proxy):
             raise UsageError(f"set_attr cannot change {name!r}: of an environment's attributes, only np_random")
         else:
             self._attributes[name] = tuple(values)
 
     def _values_of(self, name: str) -> Iterator[Any]:
-        """Lazily, as a method is bound to the stand-in and must be called before that moves to the next game."""
+        """Each sub-environment's attribute. Lazy, as a method must be called while the proxy still shows its game."""
         if name in self._attributes:
             yield from self._attributes[name]
         elif name == "np_random":
@@ -211,14 +211,14 @@ class GameVectorEnv(gym.vector.VectorEnv):
         elif name == "np_random_seed":
             yield from self._seeding.seeds
         else:
-            scripts = to_numpy(self.batch.scripts)
-            for words in to_numpy(self.batch.states):
+            reset_data = to_numpy(self.stepper.reset_data)
+            for words in to_numpy(self.stepper.states):
                 if self._started:
-                    self._stand_in.mirror(words, scripts)
-                yield getattr(self._stand_in, name)
+                    self._proxy.mirror(words, reset_data)
+                yield getattr(self._proxy, name)
 
     @cached_property
-    def _stand_in(self) -> GameEnv:
+    def _proxy(self) -> GameEnv:
         """A single environment that mirrors each game in turn, and so answers for any attribute of its class."""
         env = self.single(self.render_mode, **self._options)
         if self.spec is not None:
@@ -228,7 +228,7 @@ class GameVectorEnv(gym.vector.VectorEnv):
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle would write out the bounds of `observation_space` for each game, so a copy makes its own views."""
-        kept = {name: value for name, value in vars(self).items() if name != "_stand_in"}
+        kept = {name: value for name, value in vars(self).items() if name != "_proxy"}
         return kept | {"observation_space": self.observation_space._np_random}
 
     def __setstate__(self, kept: dict[str, Any]) -> None:
@@ -239,11 +239,11 @@ class GameVectorEnv(gym.vector.VectorEnv):
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_display"):  # older Gymnasiums also close one that failed to build
             self._display.close()
-        if "_stand_in" in vars(self):
-            self._stand_in.close()
+        if "_proxy" in vars(self):
+            self._proxy.close()
 
 
-def _only(info: dict[str, Array], chosen: Array) -> dict[str, Array]:
+def _masked_info(info: dict[str, Array], chosen: Array) -> dict[str, Array]:
     """`info` with zeros for the environments that are not chosen, as Gymnasium's own gives it."""
     return {key: value * (chosen if value.ndim == 1 else chosen[:, None]) for key, value in info.items()}
 

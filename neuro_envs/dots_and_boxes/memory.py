@@ -1,11 +1,6 @@
 """The solver's transposition table: bounds on the values of quiet positions."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from neuro_envs.backends.compiler import Array, cpu_rule
 
@@ -26,18 +21,6 @@ def new_table(bits: int) -> Array:
 @cpu_rule
 def bucket(table: Array, key: int) -> int:
     return key & len(table) - WAYS
-
-
-@intrinsic
-def prefetch(typing_context: Any, table: Any, index: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.gep(context.make_array(table)(context, builder, args[0]).data, [args[1]])
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(fetch, [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))])
-        return context.get_dummy_value()
-
-    return types.none(table, types.intp), build
 
 
 @cpu_rule

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, cpu_rule
+from neuro_envs.backends.memory import prefetch
 from neuro_envs.dots_and_boxes.chains import LONG
 from neuro_envs.dots_and_boxes.coins import (
     BITS,
@@ -24,7 +25,7 @@ from neuro_envs.dots_and_boxes.coins import (
     price_of,
     take_all,
 )
-from neuro_envs.dots_and_boxes.memory import NO, UNKNOWN, YES, bucket, known, prefetch, remember
+from neuro_envs.dots_and_boxes.memory import NO, UNKNOWN, YES, bucket, known, remember
 from neuro_envs.dots_and_boxes.rules import MAX_SIDE, edge_count
 
 MAX_CHAINS = 128

@@ -42,7 +42,7 @@ def make_game(level: int = 1, observation: str = "features", frame_skip: int = 1
         action_names=("run", "jump"),
         choices={"observation": list(OBSERVATIONS)},
         read_options=_read_options,
-        script=() if course is None else checked_course(course).tolist(),
+        default_reset_data=() if course is None else checked_course(course).tolist(),
     )
 
 
@@ -57,13 +57,13 @@ def _read_options(options: Mapping[str, Any]) -> list[int] | None:
     return None if course is None else checked_course(course).tolist()
 
 
-def _redraw_course(states: Array, scripts: Array, heights: Array) -> None:
+def _redraw_course(states: Array, reset_data: Array, heights: Array) -> None:
     """Rewind a state to the start of its episode, and scroll through the whole course."""
     s = states[0]
     s.rng = mix(s.stream)
-    rules.start(s, scripts, scripts)
+    rules.start(s, reset_data, reset_data)
     while s.section < s.length - 1:
-        scroll(s, scripts)
+        scroll(s, reset_data)
         heights[s.section] = s.heights[HERE]
 
 
@@ -78,7 +78,7 @@ class JumpRunnerEnv(GameEnv):
     def course(self) -> list[int]:
         """This episode's heights, as `solve` and `reset(options={"course": ...})` take them."""
         heights = np.full(self.state.length, FLAT)
-        _REDRAW_COURSE.call(self._batch.records().copy(), self._batch.scripts, heights)
+        _REDRAW_COURSE.call(self._stepper.records().copy(), self._stepper.reset_data, heights)
         return heights.tolist()
 
     def get_keys_to_action(self) -> dict[tuple[str, ...], int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, rule
-from neuro_envs.core.reset_data import script_item, script_length
+from neuro_envs.core.reset_data import reset_data_item, reset_data_length
 from neuro_envs.core.rng import below
 from neuro_envs.errors import UsageError
 from neuro_envs.jump_runner.world import AHEAD, FLAG, FLAT, IN_VIEW, LEAD_IN, MAX_HEIGHT
@@ -28,27 +28,27 @@ HIGHEST_STEP = 30
 
 
 @rule
-def course_length(s: State, scripts: Array) -> int:
-    given = script_length(s, scripts)
+def course_length(s: State, reset_data: Array) -> int:
+    given = reset_data_length(s, reset_data)
     return given if given > 0 else LENGTHS[s.level - 1]
 
 
 @rule
-def scroll(s: State, scripts: Array) -> None:
+def scroll(s: State, reset_data: Array) -> None:
     """Move on by one section, and draw the one that comes into view."""
     s.section += 1
-    height = next_height(s, s.section + AHEAD, scripts)
+    height = next_height(s, s.section + AHEAD, reset_data)
     for k in range(NEWEST):
         s.heights[k] = s.heights[k + 1]
     s.heights[NEWEST] = height
 
 
 @rule
-def next_height(s: State, index: int, scripts: Array) -> int:
+def next_height(s: State, index: int, reset_data: Array) -> int:
     if index >= s.length:
         return FLAG if index == s.length else FLAT if index == s.length + 1 else 0
-    if script_length(s, scripts) > 0:
-        return script_item(s, scripts, index)
+    if reset_data_length(s, reset_data) > 0:
+        return reset_data_item(s, reset_data, index)
     if s.level == TERRACES:
         return next_terrace_height(s, s.length - index)
     tenths = below(s, 10)

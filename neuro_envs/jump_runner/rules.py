@@ -36,7 +36,7 @@ PRESS_COST = 1
 
 
 @rule
-def start(s: State, table: Array, scripts: Array) -> None:
+def start(s: State, table: Array, reset_data: Array) -> None:
     """The position after the original's first frame."""
     s.x = BALL_SCREEN_X + SPEED
     s.y = s.ground = top(FLAT) - RADIUS
@@ -46,7 +46,7 @@ def start(s: State, table: Array, scripts: Array) -> None:
     s.left = s.section * SECTION_WIDTH
     s.right = s.left + SECTION_WIDTH
     s.score = SECTION_SCORE
-    s.length = course_length(s, scripts)
+    s.length = course_length(s, reset_data)
     s.terrace_width = LEAD_IN
     s.terrace_left = 0
     s.terrace_step = 0
@@ -55,23 +55,23 @@ def start(s: State, table: Array, scripts: Array) -> None:
 
 
 @rule
-def step(s: State, action: int, table: Array, scripts: Array) -> None:
-    frame(s, action == JUMP, scripts)
+def step(s: State, action: int, table: Array, reset_data: Array) -> None:
+    frame(s, action == JUMP, reset_data)
     if s.frame_skip > 1:
         for _ in range(s.frame_skip - 1):
             if not s.over:
-                frame(s, False, scripts)
+                frame(s, False, reset_data)
 
 
 @rule
-def frame(s: State, pressed: bool, scripts: Array) -> None:
+def frame(s: State, pressed: bool, reset_data: Array) -> None:
     s.x += SPEED
     if s.x + RADIUS < s.right:
         collide(s, s.heights[HERE], s.left)
     else:
         collide(s, s.heights[HERE + 1], s.right)
         if not s.over:
-            enter_next_section(s, scripts)
+            enter_next_section(s, reset_data)
     if not s.over:
         follow_ground(s)
         press(s, pressed)
@@ -94,13 +94,13 @@ def collide(s: State, height: int, left: int) -> None:
 
 
 @rule
-def enter_next_section(s: State, scripts: Array) -> None:
+def enter_next_section(s: State, reset_data: Array) -> None:
     height = s.heights[HERE + 1]
     s.score += SECTION_SCORE + OBSTACLE_SCORE * (height != s.heights[HERE])
     s.reward += SECTION_REWARD * (height != FLAG)
     s.left = s.right
     s.right = s.right + width(height)
-    scroll(s, scripts)
+    scroll(s, reset_data)
 
 
 @rule

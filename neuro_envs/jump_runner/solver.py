@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, Compiled, State, rule
-from neuro_envs.core import reset_data as scripts
+from neuro_envs.core.reset_data import pack_reset_data
 from neuro_envs.jump_runner import rules
 from neuro_envs.jump_runner.levels import checked_course
 from neuro_envs.jump_runner.world import SECTION_WIDTH, SPEED, STATE, VIEW_HEIGHT
@@ -14,9 +14,9 @@ FRAMES_PER_SECTION = SECTION_WIDTH // SPEED
 REMEMBERED = 64  # dead ends for each frame; no course has been seen to need a third of these
 
 
-def _search(states: Array, script: Array, actions: Array, dead_ends: Array, dead_end_counts: Array) -> int:
+def _search(states: Array, reset_data: Array, actions: Array, dead_ends: Array, dead_end_counts: Array) -> int:
     """Depth first, running before jumping. Returns the number of frames, or 0 if there is no way."""
-    rules.start(states[0], script, script)
+    rules.start(states[0], reset_data, reset_data)
     t = 0
     actions[0] = -1
     while t >= 0:
@@ -30,7 +30,7 @@ def _search(states: Array, script: Array, actions: Array, dead_ends: Array, dead
         actions[t] += 1
         states[t + 1] = s
         s = states[t + 1]
-        rules.frame(s, actions[t] == rules.JUMP, script)
+        rules.frame(s, actions[t] == rules.JUMP, reset_data)
         if s.success:
             return t + 1
         alive = not s.over
@@ -59,5 +59,5 @@ def solve(heights: Any) -> list[int] | None:
     actions = np.empty(frames, np.int8)
     dead_ends = np.empty((frames, REMEMBERED), np.int64)
     counts = np.zeros(frames, np.int32)
-    length = _SEARCH.call(np.zeros(frames, STATE), scripts.pack(course), actions, dead_ends, counts)
+    length = _SEARCH.call(np.zeros(frames, STATE), pack_reset_data(course), actions, dead_ends, counts)
     return actions[:length].tolist() if length else None

@@ -36,7 +36,7 @@ def ours_many(env_id: str, count: int, device: str, **options: Any) -> Work:
     masks = to_numpy(envs.reset(seed=0)[1]["action_mask"])
     actions = []
     moves = 0
-    start = envs.batch.states + 0
+    start = envs.stepper.states + 0
     for _ in range(steps_for(count)):
         actions.append(backend_for(device).array(random_legal(masks)))
         free = masks.sum(1)
@@ -47,7 +47,7 @@ def ours_many(env_id: str, count: int, device: str, **options: Any) -> Work:
             moves += (np.where(free > 0, free, masks.shape[1]) - masks.sum(1)).sum()
 
     def work() -> int:
-        envs.batch.states[:] = start
+        envs.stepper.states[:] = start
         for action in actions:
             _results = envs.step(action)  # held during the next step, as in any real loop
         finish(device)

@@ -18,14 +18,14 @@ def drop(s: State) -> None:
 
 
 @rule
-def start(s: State, table: Array, scripts: Array) -> None:
+def start(s: State, table: Array, reset_data: Array) -> None:
     s.paddle = WIDTH // 2
     s.caught = 0
     drop(s)
 
 
 @rule
-def step(s: State, action: int, table: Array, scripts: Array) -> None:
+def step(s: State, action: int, table: Array, reset_data: Array) -> None:
     if action == LEFT:
         s.paddle = max(s.paddle - 1, 0)
     elif action == RIGHT:

@@ -95,7 +95,7 @@ def test_a_copy_keeps_its_wrapper_its_python_opponent_and_its_generator(duplicat
 
 def test_a_pickle_holds_little_more_than_the_states():
     envs = make_vec("jump-runner-1", 200, observation="pixels")
-    assert len(pickle.dumps(envs)) < len(pickle.dumps(envs.single_observation_space)) + 2 * envs.batch.states.nbytes
+    assert len(pickle.dumps(envs)) < len(pickle.dumps(envs.single_observation_space)) + 2 * envs.stepper.states.nbytes
 
 
 @COPIES
@@ -111,16 +111,16 @@ def test_a_copy_of_the_sb3_adapter_plays_on_alike_and_apart(duplicate):
 
 
 @COPIES
-def test_a_copy_of_a_batch_keeps_the_games_that_were_dealt(duplicate):
+def test_a_copy_of_a_stepper_keeps_its_variants(duplicate):
     games = [make_game("dots-and-boxes", rows=2, cols=3, opponent=name) for name in ("random", "perfect")]
-    batch = Stepper(games[0], 4)
-    batch.deal(games)
-    batch.reset(0)
+    stepper = Stepper(games[0], 4)
+    stepper.assign_variants(games)
+    stepper.reset(0)
 
-    def record(batch):
-        return [batch.step(batch.look().masks.argmax(1)) for _ in range(10)]
+    def record(stepper):
+        return [stepper.step(stepper.observe().masks.argmax(1)) for _ in range(10)]
 
-    assert_same(record(duplicate(batch)), record(batch))
+    assert_same(record(duplicate(stepper)), record(stepper))
 
 
 @GAMES
@@ -134,17 +134,17 @@ def test_a_reset_refuses_each_option_that_only_make_takes_and_changes_nothing(na
         adapter.reset()
 
     resets = [
-        (single.unwrapped._batch, lambda options: single.reset(seed=1, options=options)),
-        (vector.batch, lambda options: vector.reset(seed=1, options=options)),
-        (adapter.unwrapped.batch, reset_adapter),
+        (single.unwrapped._stepper, lambda options: single.reset(seed=1, options=options)),
+        (vector.stepper, lambda options: vector.reset(seed=1, options=options)),
+        (adapter.unwrapped.stepper, reset_adapter),
     ]
-    for batch, reset in resets:
+    for stepper, reset in resets:
         reset(RESET_OPTIONS[name] | {"unknown": "is ignored"})
-        before = batch.states.copy()
+        before = stepper.states.copy()
         for option in {*known, "render_mode", "max_episode_steps"} - RESET_OPTIONS[name].keys():
             with pytest.raises(UsageError, match=rf"cannot change '{option}'.*give {option}=\.\.\. to gym.make"):
                 reset(RESET_OPTIONS[name] | {option: 1})
-        assert_same(batch.states, before)
+        assert_same(stepper.states, before)
 
 
 def test_the_sb3_adapters_set_attr_advises_what_works():

@@ -9,8 +9,7 @@ from gymnasium.vector import AutoresetMode
 import neuro_envs
 from neuro_envs import UsageError
 from neuro_envs.backends.base import to_numpy
-from neuro_envs.core import rollout
-from neuro_envs.core import stepper as batch
+from neuro_envs.core import rollout, stepper
 from neuro_envs.core.network import Network
 from scripts.examples import catch
 from support import FLAT, VARIANTS, make_vec, mostly_legal_actions, network_for, over
@@ -37,7 +36,7 @@ def compiled(monkeypatch):
 
     backend = CompileOnly(0)
     backend._device = torch.device("cpu")
-    for module in (batch, rollout):
+    for module in (stepper, rollout):
         monkeypatch.setattr(module, "backend_for", lambda device: backend)
     return binaries, backend
 
@@ -45,7 +44,7 @@ def compiled(monkeypatch):
 @over(DISTINCT)
 def test_the_kernels_compile(env_id, options, compiled):
     game = neuro_envs.make_game(env_id, **options)
-    batch.Stepper(game, 2).look()
+    stepper.Stepper(game, 2).observe()
     fused = len(game.rules.observation.shape) < 3
     if fused:
         network = network_for(game, (8,), activation="tanh")

@@ -169,8 +169,8 @@ def play_as(player, opponent, games, **size):
     envs = make_vec("dots-and-boxes", games, opponent=opponent, **size)
     envs.reset(seed=0)
     returns = np.zeros(games)
-    while not (envs.batch.records()["over"]).all():
-        returns += envs.batch.step(envs.batch.advice(player)).rewards
+    while not (envs.stepper.records()["over"]).all():
+        returns += envs.stepper.step(envs.stepper.opponent_moves(player)).rewards
     return returns
 
 
@@ -264,7 +264,7 @@ def test_a_position_restored_from_its_observation_looks_and_plays_the_same(name,
     played, restored = Stepper(game, 50), Stepper(game, 50)
     report = played.reset(0)
     while (running := report.masks.any(1)).any():
-        restored.restore(report.observations)
-        moves = played.advice("easy")
+        restored.set_positions(report.observations)
+        moves = played.opponent_moves("easy")
         report, twin = played.step(moves), restored.step(moves)
         assert_same([part[running] for part in twin[:3]], [part[running] for part in report[:3]])

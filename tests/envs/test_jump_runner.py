@@ -132,7 +132,7 @@ def can_be_passed(heights):
     """Breadth first through copies of the environment's raw state, with nothing pruned but equal states."""
     env = make("jump-runner-1", course=heights).unwrapped
     env.reset()
-    records = env._batch.records()
+    records = env._stepper.records()
     frontier = [records.copy()]
     while frontier:
         following = {}

@@ -6,9 +6,10 @@ import pytest
 
 import neuro_envs
 from neuro_envs import UsageError
-from neuro_envs.core.forward import sigmoid, tanh
+from neuro_envs.core.forward import CompiledNetworks
 from neuro_envs.core.network import Network
 from neuro_envs.core.rollout import Rollout
+from neuro_envs.devices import backend_for
 from support import VARIANTS, assert_same, network_for, over
 
 ACTIVATIONS = {"relu": lambda x: np.maximum(x, 0), "tanh": np.tanh, "sigmoid": lambda x: 0.5 + np.tanh(x / 2) / 2}
@@ -74,10 +75,12 @@ def test_other_networks_agree_on_nearly_all_episodes(network):
     assert (fused == plain).all(0).mean() >= 0.999
 
 
-def test_the_activations_are_within_a_millionth():
-    x = np.linspace(-30, 30, 2001, dtype=np.float32)
-    for ours, exact in ((tanh, ACTIVATIONS["tanh"]), (sigmoid, ACTIVATIONS["sigmoid"])):
-        np.testing.assert_allclose([ours(value) for value in x], exact(x.astype(float)), atol=1e-6)
+@pytest.mark.parametrize("activation", ["tanh", "sigmoid"])
+def test_the_compiled_activations_are_within_a_millionth(activation):
+    x = np.linspace(-30, 30, 2001, dtype=np.float32)[:, None]
+    network = Network((1, 1, 1), activation, bias=False)  # with both weights 1, it is its activation
+    _, outputs = CompiledNetworks(network, np.ones((1, 2)), backend_for("cpu"))(x, None, None)
+    np.testing.assert_allclose(outputs, ACTIVATIONS[activation](x.astype(float)), rtol=0, atol=1e-6)
 
 
 def test_nan_weights_still_end_their_episodes():

@@ -33,7 +33,7 @@ def resident_bytes():
 
 
 def check_invariants(envs, observations, rewards, ended, info):
-    space, states = envs.single_observation_space, envs.batch.records()
+    space, states = envs.single_observation_space, envs.stepper.records()
     assert space.low.min() <= observations.min() <= observations.max() <= space.high.max()
     assert (ended == states["over"]).all()
     if "action_mask" not in info:

@@ -39,7 +39,7 @@ def test_each_environment_keeps_its_given_course_for_one_episode():
         for repeat in range(30):
             chosen = np.arange(3) == repeat % 2
             envs.reset(options={"reset_mask": chosen, "course": [*FLAT, *[30] * repeat]})
-    assert len(native.batch.scripts) < 100  # the replaced courses are gone
+    assert len(native.stepper.reset_data) < 100  # the replaced courses are gone
     for _ in range(600):
         assert_same(native.step(np.zeros(3, int)), sync.step(np.zeros(3, int)))
 
@@ -95,10 +95,10 @@ def test_arrays_that_the_caller_still_views_are_not_used_again():
 def test_bad_actions_raise_and_change_nothing(actions, message):
     envs = make_vec("jump-runner-1", 3)
     envs.reset(seed=0)
-    before = envs.batch.states.copy()
+    before = envs.stepper.states.copy()
     with pytest.raises(UsageError, match=message):
         envs.step(actions)
-    assert_same(envs.batch.states, before)
+    assert_same(envs.stepper.states, before)
 
 
 def test_actions_of_any_integer_type_and_layout_are_taken():

@@ -23,13 +23,11 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from neuro_agents.runs import cluster
-from neuro_envs.backends import compiler
+from neuro_envs.backends import compiler, simd
 from neuro_envs.backends import memory as views
-from neuro_envs.backends import simd as lanes
 from neuro_envs.backends.compiler import Compiled, cpu_rule
 from neuro_envs.backends.cpu import CpuKernel
 from neuro_envs.core.vector import batched_box
-from neuro_envs.dots_and_boxes.memory import prefetch
 
 
 def spy(owner, name):
@@ -96,13 +94,13 @@ class TestNumbaAndLlvmlite:
 
     def test_a_type_of_our_own_becomes_llvm_vectors(self):
         def sum_of_squares(values):
-            vector = lanes.load(values, 0, 4)
-            return lanes.total(vector * vector)
+            vector = simd.load(values, 0, 4)
+            return simd.total(vector * vector)
 
         assert Compiled(sum_of_squares).call(np.arange(4, dtype=np.float32)) == 14
 
     def test_llvm_knows_our_name_for_prefetching(self):
-        assert Compiled(lambda table: prefetch(table, 0)).call(np.zeros(1)) is None
+        assert Compiled(lambda table: views.prefetch(table, 0)).call(np.zeros(1)) is None
 
     def test_threads_can_call_a_compiled_loop_by_its_address(self):
         @cpu_rule
@@ -120,7 +118,7 @@ class TestNumbaCudaMlir:
         monkeypatch.setattr(tools, "get_gpu_compute_capability", lambda kind=str: (9, 0) if kind is tuple else "sm_90")
         from neuro_envs.backends import cuda
 
-        scratch = cuda.DIALECT.scratch
+        scratch = cuda.PRIMITIVES.scratch
 
         def body(i, args):
             local = scratch(4, np.int64)
