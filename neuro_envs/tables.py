@@ -20,14 +20,18 @@ import numpy as np
 from neuro_envs.errors import UsageError, check_size
 
 MAX_BYTES = 2**26
+
 SEPARATORS = ",;\t| "
-SPREADSHEET_ERROR = re.compile(r"#[^\sa-z]+")  # such as #N/A, which is a bad value and no comment
+SAMPLE_ROWS = 50  # these decide which separator a file has
+
+SPREADSHEET_ERROR = re.compile(r"#[^\sa-z]+")  # such as #N/A, which is a bad value and not a comment
 MISSING_VALUE = re.compile(r"(?i:n/?a|nan|null|none|[+-]?inf|\?)|" + SPREADSHEET_ERROR.pattern)
-SAMPLE = 50  # rows that decide which separator a file has
-LONGEST_CHANCE_COUNT = 8  # a longer row that reads 0, 1, 2, ... is a header
+
+# Telling a header from a title and from data.
+MAX_AMBIGUOUS_COLUMNS = 8  # a longer first row that reads 0, 1, 2, ... is a header, and not data by chance
 MAX_TITLES = 1000  # rows above the data that are searched for a faulty header
 LONGEST_HEADER = 1000  # characters that are searched for names
-PROSE_SHARE = 2 / 3  # of the words of a title, at most, are names
+PROSE_SHARE = 2 / 3  # a row with spaces is a title if at most this fraction of its words are column names
 SIMILARITY = 0.75  # difflib's ratio between a name and a misspelling of it
 
 
@@ -63,8 +67,9 @@ def read_table(path: str | os.PathLike[str], columns: int | Sequence[str]) -> Ta
     names = [] if isinstance(columns, int) else [name.lower() for name in columns]
     count = columns if isinstance(columns, int) else len(names)
     lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    separator = max(SEPARATORS, key=lambda mark: _numbers_found(path, lines, mark))
-    (wanted, width), rows = _Preamble(path, separator, names, count).read(_rows(path, lines, separator))
+    separator = _find_separator(path, lines)
+    layout, rows = _Preamble(path, separator, names, count).read(_rows(path, lines, separator))
+    wanted, width = layout
     numbers = []
     values = array("d")  # and not a list for each row, which the garbage collector would visit again and again
     for number, cells in rows:
@@ -137,13 +142,13 @@ class _Preamble:
         return None
 
     def _is_pandas_header(self, first: _Row, second: _Row | None = None) -> bool:
-        """Whether the first row is `0,1,2,3` and no data. Raises if it could be either."""
+        """Whether the first row is pandas' header `0,1,2,3`, and not data. Raises if it could be either."""
         if not self._counts_from_zero(first.cells):
             return False
-        # pandas writes a float with its decimal mark even if it is whole, so it wrote no row of data without one.
+        # pandas gives every float a decimal mark, as in 3.0. If the next row is written so, this one is not its data.
         below = second.cells if second else []
         floats = all(re.search("[.,]", cell) for cell in below) and any(cell.endswith((".0", ",0")) for cell in below)
-        if floats or self.count > LONGEST_CHANCE_COUNT:
+        if floats or self.count > MAX_AMBIGUOUS_COLUMNS:
             return True
         raise self._error(
             first,
@@ -152,7 +157,7 @@ class _Preamble:
         )
 
     def _count_numbers(self, cells: list[str]) -> int:
-        return _count([_number(cell, self.separator) for cell in cells])
+        return _count_numbers(cells, self.separator)
 
     def _is_full(self, row: _Row, width: int) -> bool:
         """Whether it fills `width` columns, an index aside. Words with a number, such as a year, are a title."""
@@ -186,7 +191,7 @@ class _Preamble:
         return [] if is_prose else found
 
     def _refuse_wrong_header(self, skipped: Sequence[_Row], width: int) -> None:
-        """Skipping a header as if it were a title would leave the columns in an order that nobody has checked."""
+        """Raise if a skipped row looks like a faulty header, as the columns might then be in any order."""
         for row in reversed(skipped if self.names else []):
             found = self._names_in(row)
             if _is_comment(row):  # `numpy.savetxt` writes its header as one
@@ -217,7 +222,7 @@ def _is_comment(row: _Row) -> bool:
 
 
 def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[_Row]:
-    """All but the blank ones."""
+    """The rows that are not blank, without their trailing empty cells."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
@@ -230,19 +235,32 @@ def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[_Row]:
         raise UsageError(f"{path}, row {reader.line_num}: {error}") from None
 
 
-def _numbers_found(path: Path, lines: list[str], separator: str) -> int:
-    """In rows that hold nothing else, as a wrong separator leaves a number here and there."""
-    sample = islice(filterfalse(_is_comment, _rows(path, lines, separator)), SAMPLE)
-    rows = [[_number(cell, separator) for cell in cells] for _, cells in sample]
-    return sum(_count(row) * (1 + len(row) * (_count(row) == len(row))) for row in rows)
+def _find_separator(path: Path, lines: list[str]) -> str:
+    """The separator under which the first rows read best as numbers.
+
+    `csv.Sniffer` looks only at how regular the characters are. It fails on 180 of 560 ways to save a short table
+    (with titles, quotes, blank rows, decimal commas and so on), and on 80 of them with 60 rows of data.
+    """
+
+    def score(separator: str) -> int:
+        total = 0
+        for row in islice(filterfalse(_is_comment, _rows(path, lines, separator)), SAMPLE_ROWS):
+            numbers = _count_numbers(row.cells, separator)
+            total += numbers
+            # A wrong separator leaves a number here and there, so rows of numbers alone weigh far more.
+            if numbers == len(row.cells):
+                total += numbers**2
+        return total
+
+    return max(SEPARATORS, key=score)
 
 
-def _count(row: list[float]) -> int:
-    return sum(map(math.isfinite, row))
+def _count_numbers(cells: list[str], separator: str) -> int:
+    return sum(math.isfinite(_number(cell, separator)) for cell in cells)
 
 
 def _number(cell: str, separator: str) -> float:
-    """NaN if it is none. Where commas do not separate, they are decimal ones."""
+    """NaN if the cell is not a number. Unless commas are the separator, a comma is a decimal mark."""
     try:
         return math.nan if "_" in cell else float(cell if separator == "," else cell.replace(",", "."))
     except ValueError:

@@ -50,10 +50,10 @@ def make_vec(name, count, **options):
 
 
 def network_for(game, hidden, **more):
-    seen = game.rules.observation
-    if seen.per_action:
-        return Network((seen.shape[1], *hidden, 1), head="scorer", **more)
-    return Network((seen.size, *hidden, game.rules.actions), **more)
+    observation = game.rules.observation
+    if observation.per_action:
+        return Network((observation.shape[1], *hidden, 1), head="scorer", **more)
+    return Network((observation.size, *hidden, game.rules.actions), **more)
 
 
 def mostly_legal_actions(rng, envs, info, careless=0.02):
@@ -83,7 +83,9 @@ def assert_same(ours, theirs, path=""):
 
 def play_both(native, sync, steps, **reset):
     """Compares only at the end, so that an array which a later step overwrote is caught."""
-    rng, ours, theirs = np.random.default_rng(0), [native.reset(**reset)], [sync.reset(**reset)]
+    rng = np.random.default_rng(0)
+    ours = [native.reset(**reset)]
+    theirs = [sync.reset(**reset)]
     for _ in range(steps):
         actions = mostly_legal_actions(rng, native, {"action_mask": native.action_masks()})
         ours.append(native.step(actions))

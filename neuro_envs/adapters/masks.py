@@ -18,12 +18,13 @@ MASK_TYPES: dict[str, Any] = {"int8": np.int8, "bool": np.bool_, "float32": np.f
 class _Layout:
     """The form of an observation, for both wrappers."""
 
-    def __init__(self, observation_key: str, mask_key: str, mask_dtype: str, actions: Any) -> None:
-        self.keys = keys = (observation_key, mask_key)
+    def __init__(self, observation_key: str, mask_key: str, mask_dtype: str, action_space: Any) -> None:
+        keys = (observation_key, mask_key)
+        self.keys = keys
         if not all(isinstance(key, str) for key in keys) or observation_key == mask_key:
             raise UsageError(f"the keys must be two different strings, not {keys!r}")
         self.dtype = MASK_TYPES[check_choice("mask_dtype", mask_dtype, MASK_TYPES)]
-        self.mask_space = spaces.Box(0, 1, (int(actions.n),), self.dtype)
+        self.mask_space = spaces.Box(0, 1, (int(action_space.n),), self.dtype)
 
     def join(self, observation: Any, mask: Any) -> dict[str, Any]:
         return {self.keys[0]: observation, self.keys[1]: mask}
@@ -48,7 +49,8 @@ class MaskInObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self, observation_key=observation_key, mask_key=mask_key, mask_dtype=mask_dtype
         )
         gym.Wrapper.__init__(self, env)
-        self._layout = layout = _Layout(observation_key, mask_key, mask_dtype, env.action_space)
+        layout = _Layout(observation_key, mask_key, mask_dtype, env.action_space)
+        self._layout = layout
         self.observation_space = spaces.Dict(layout.join(env.observation_space, layout.mask_space))
 
     def reset(
@@ -83,7 +85,8 @@ class VectorMaskInObservation(gym.vector.VectorWrapper):
             raise UsageError(f"{env} is not a native vector environment: use MaskInObservation on each one")
         super().__init__(env)
         self._games = games
-        self._layout = layout = _Layout(observation_key, mask_key, mask_dtype, env.single_action_space)
+        layout = _Layout(observation_key, mask_key, mask_dtype, env.single_action_space)
+        self._layout = layout
         self.autoreset_mode = games.autoreset_mode  # TorchRL reads it, and wrappers do not forward it
         masks = batched_box(layout.mask_space, env.num_envs)
         self.observation_space = spaces.Dict(layout.join(env.observation_space, masks))

@@ -56,10 +56,12 @@ class BoardEnv(AECEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        self._seen, self._info = self._env.reset(seed=seed, options=options)
+        self._observation, self._info = self._env.reset(seed=seed, options=options)
         self.agents = list(self.possible_agents)
-        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0.0) for _ in range(2))
-        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in range(2))
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = dict.fromkeys(self.agents, False)
         self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
         self.agent_selection = self.agents[self._info["to_play"]]
 
@@ -67,7 +69,7 @@ class BoardEnv(AECEnv):
         player = self.possible_agents.index(agent)
         mask = self._info["action_mask"]
         if player == self._info["to_play"]:
-            return {"observation": self._seen.copy(), "action_mask": mask.copy()}
+            return {"observation": self._observation.copy(), "action_mask": mask.copy()}
         return {"observation": self._game.observe_with(turn=player), "action_mask": np.zeros_like(mask)}
 
     def state(self) -> np.ndarray:
@@ -80,8 +82,9 @@ class BoardEnv(AECEnv):
         mover = self.agent_selection
         if self.terminations[mover] or self.truncations[mover]:
             return self._was_dead_step(action)
-        self._seen, reward, over, truncated, self._info = self._env.step(action)
+        self._observation, reward, over, truncated, self._info = self._env.step(action)
         self.truncations = dict.fromkeys(self.agents, truncated)
+        # At the end `to_play` is the last mover, and PettingZoo expects the other player.
         self.agent_selection = self.possible_agents[self._info["to_play"] ^ over]
         if over:
             self.rewards = {mover: float(reward), self.agent_selection: 0.0 - float(reward)}

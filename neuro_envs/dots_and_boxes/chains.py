@@ -5,7 +5,7 @@ from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside, edge_of
 
 # An open chain has a box with three sides at one end, and an open loop at both.
 NO_CHAIN, CHAIN, LOOP, OPEN_CHAIN, OPEN_LOOP = range(5)
-LONG = 3
+LONG = 3  # boxes, from which a chain counts as long
 NO_EDGE = -1
 
 
@@ -22,6 +22,7 @@ def free_edge(s: State, box: int, besides: int) -> int:
 
 @rule
 def across(s: State, box: int, edge: int) -> int:
+    """The box on the other side of `edge`."""
     before, after = boxes_beside(s, edge)
     return before + after - box
 
@@ -59,8 +60,8 @@ def trace(s: State, box: int, length: int, kind: int) -> tuple[int, int]:
         passed, end, _ = follow(s, box, edge, length, kind)
         if end == box:
             return 1 + passed, LOOP
-        boxes = boxes + passed
-        open_ends = open_ends + (s.sides[end] == 3)
+        boxes += passed
+        open_ends += s.sides[end] == 3
     return boxes, CHAIN if open_ends == 0 else OPEN_CHAIN if open_ends == 1 else OPEN_LOOP
 
 

@@ -14,9 +14,11 @@ from neuro_envs.core.vector import GameVectorEnv
 from neuro_envs.dots_and_boxes.examples import read_examples
 from neuro_envs.dots_and_boxes.observations import observations_for
 from neuro_envs.dots_and_boxes.opponents import NAMES, board_for
-from neuro_envs.dots_and_boxes.rules import measures
+from neuro_envs.dots_and_boxes.rules import size_fields
 from neuro_envs.dots_and_boxes.solver import EFFORT, TABLE_EDGES, Solver, position, solve_state, value_table
 from neuro_envs.rendering.viewer import Viewer
+
+DASHBOARD_SIDES = range(1, 13)  # the numbers of rows and columns that the dashboard offers
 
 
 @dataclass(frozen=True)
@@ -46,23 +48,23 @@ def make_game(
     illegal_move: str = "forfeit",
     opening: int = 0,
 ) -> Game:
-    size = measures(rows, cols)
-    parts = {}
+    size = size_fields(rows, cols)
     rows = size["rows"]
     cols = size["cols"]
+    parts = {}
     if opponent == "perfect" and size["edge_count"] <= TABLE_EDGES:
         parts["table"] = value_table(rows, cols)
     elif opponent == "perfect":
         opponent = SolvingOpponent(rows, cols)
     # Compiled code can play perfectly only where it has the table.
-    players = [name for name in NAMES if name != "perfect" or parts]
+    players = [name for name in NAMES if name != "perfect" or "table" in parts]
     return two_player_game(
         board_for(rows, cols),
         size,
         observations_for(rows, cols),
         NAMES,
         players=players,
-        choices={"rows": range(1, 13), "cols": range(1, 13)},
+        choices={"rows": DASHBOARD_SIDES, "cols": DASHBOARD_SIDES},
         observation=observation,
         opponent=opponent,
         seat=seat,

@@ -13,17 +13,19 @@ import numpy as np
 from neuro_envs.backends.compiler import State
 from neuro_envs.core.planes import per_action
 from neuro_envs.core.two_player import Examples
-from neuro_envs.dots_and_boxes.observations import edge_places
+from neuro_envs.dots_and_boxes.observations import edge_pixels
 from neuro_envs.dots_and_boxes.rules import DRAWN, MAX_SIDE
 from neuro_envs.errors import UsageError, check_size
 
+# Grey levels.
 FIRST_BOX = 65
 SECOND_BOX = 150
 DOT = 215
 EDGE = 255
+
 MAX_BYTES = 2**28  # unpacked: a million examples of 4x5 boxes are near it
 ARRAYS = ("x_train", "y_train")
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, SyntaxError, TokenError)
+READ_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, SyntaxError, TokenError)
 
 
 def read_examples(path: Path) -> Examples:
@@ -48,7 +50,9 @@ def read_examples(path: Path) -> Examples:
             raise UsageError(f"{path}, example {good.argmin()}: {rule}")
     is_edge = np.indices(images.shape[1:]).sum(0) % 2 == 1
     boxes = (images == FIRST_BOX).astype(np.int8) - (images == SECOND_BOX)
-    return Examples(np.stack([(images == EDGE) & is_edge, boxes, (images == 0) & is_edge], 1), chosen.argmax(1))
+    drawn = (images == EDGE) & is_edge
+    free = (images == 0) & is_edge
+    return Examples(np.stack([drawn, boxes, free], axis=1), chosen.argmax(1))
 
 
 def _arrays(path: Path) -> list[np.ndarray]:
@@ -56,7 +60,7 @@ def _arrays(path: Path) -> list[np.ndarray]:
     try:
         with zipfile.ZipFile(path) as archive:
             return [_array(archive, f"{name}.npy") for name in ARRAYS]
-    except (*DAMAGE, KeyError, TypeError) as error:
+    except (*READ_ERRORS, KeyError, TypeError) as error:
         raise UsageError(f"{path} is not an NPZ file with {' and '.join(ARRAYS)}: {error}") from None
 
 
@@ -76,7 +80,7 @@ def prediction_image(s: State, probabilities: np.ndarray) -> np.ndarray:
     red, green = np.zeros((2, 2 * s.rows + 1, 2 * s.cols + 1), np.uint8)
     red[::2, ::2] = DOT
     red[1::2, 1::2] = np.array([0, FIRST_BOX, SECOND_BOX])[s.owners[:-1]].reshape(s.rows, s.cols)
-    places = edge_places(s.rows, s.cols)
+    places = edge_pixels(s.rows, s.cols)
     red.flat[places] = np.where(np.equal(s.edges, DRAWN), EDGE, 0)
     green.flat[places] = np.rint(EDGE * probabilities / probabilities.max())
     return np.pad(np.stack([red, green, np.zeros_like(red)], 2), ((1, 1), (1, 1), (0, 0)))

@@ -9,8 +9,8 @@ from neuro_envs.backends.compiler import Array, State, int32, int64, rule
 from neuro_envs.core.game import Observation
 from neuro_envs.core.planes import per_action
 from neuro_envs.dots_and_boxes.chains import LOOP, OPEN_CHAIN, OPEN_LOOP, chain_box, survey
-from neuro_envs.dots_and_boxes.features import PLANES, chains, share
-from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, boxes_beside, clear, edge_count, place_of, play
+from neuro_envs.dots_and_boxes.features import PLANES, chains, scaled
+from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, box_pixel, boxes_beside, clear, edge_count, pixel_of, play
 
 # The columns of "actions". None depends on the size of the board.
 LEGAL, IS_SAFE, TAKES, GIVES, DECLINES, FEWER_SIDES, LENGTH, OF_ONE, OF_TWO, IN_LOOP = range(10)  # of the edge
@@ -20,7 +20,8 @@ NAMES = (
     *("none safe", "safe left", "odd safe", "on offer", "short chains", "long chains"),
 )
 FEATURES = len(NAMES)
-DRAWN_PLANE, BOX_PLANE, FREE_PLANE = range(3)
+
+DRAWN_PLANE, BOX_PLANE, FREE_PLANE = range(3)  # of "grid"
 
 
 @rule
@@ -54,24 +55,27 @@ def grid(s: State, out: Array) -> None:
 
 
 @rule
-def from_grid(s: State, seen: Array) -> None:
-    """The player to move becomes the first one. "chains" begins with the same edges and boxes, so it serves too."""
-    width = 2 * s.cols + 1
+def from_grid(s: State, observed: Array) -> None:
+    """Undo `grid`, with the player to move as the first one. It undoes "chains" too, whose first planes agree."""
+    plane = (2 * s.rows + 1) * (2 * s.cols + 1)
     clear(s)
     for edge in range(s.edge_count):
-        if seen[place_of(s, edge)] > 0:
+        if observed[pixel_of(s, edge)] > 0:
             play(s, edge)
     s.turn = s.lead = 0
     for box in range(s.box_count):
-        owner = seen[(BOX_PLANE * (2 * s.rows + 1) + box // s.cols * 2 + 1) * width + box % s.cols * 2 + 1]
+        owner = observed[BOX_PLANE * plane + box_pixel(s, box)]
         s.owners[box] = (s.sides[box] == 4) * (1 - 2 * int64(owner < 0))
         s.lead += s.owners[box]
 
 
 @cache
-def edge_places(rows: int, cols: int) -> list[int]:
+def edge_pixels(rows: int, cols: int) -> list[int]:
     """Where each edge lies in a flattened plane of "grid"."""
-    return per_action(np.arange((2 * rows + 1) * (2 * cols + 1)).reshape(1, 2 * rows + 1, -1), "edges")[0].tolist()
+    height = 2 * rows + 1
+    width = 2 * cols + 1
+    pixels = np.arange(height * width).reshape(1, height, width)
+    return per_action(pixels, "edges")[0].tolist()
 
 
 def _planes(write: Callable[[State, Array], None], count: int, rows: int, cols: int) -> Observation:
@@ -80,7 +84,7 @@ def _planes(write: Callable[[State, Array], None], count: int, rows: int, cols: 
         (count, 2 * rows + 1, 2 * cols + 1),
         -1,
         1,
-        legal=lambda seen: per_action(seen[:, FREE_PLANE], "edges"),
+        legal=lambda observed: per_action(observed[:, FREE_PLANE], "edges"),
         layout="edges",
         restore=from_grid,
         options=lambda shape: {"rows": shape[1] // 2, "cols": shape[2] // 2},
@@ -90,32 +94,32 @@ def _planes(write: Callable[[State, Array], None], count: int, rows: int, cols: 
 @rule
 def actions(s: State, out: Array) -> None:
     survey(s)
-    none_safe = share(s.safe == 0, 1)
-    safe_left = share(s.safe, 8)
-    odd_safe = share(s.safe & 1, 1)
-    on_offer = share(s.on_offer, 8)
-    short_chains = share(s.short_chains, 2)
-    long_chains = share(s.long_chains + s.loops, 2)
+    none_safe = scaled(s.safe == 0, 1)
+    safe_left = scaled(s.safe, 8)
+    odd_safe = scaled(s.safe & 1, 1)
+    on_offer = scaled(s.on_offer, 8)
+    short_chains = scaled(s.short_chains, 2)
+    long_chains = scaled(s.long_chains + s.loops, 2)
     for k in range(s.edge_count * FEATURES):
         out[k] = 0
     for edge in range(0 if s.over else s.edge_count):
         if s.edges[edge] != DRAWN:
-            (before, after) = boxes_beside(s, edge)
+            before, after = boxes_beside(s, edge)
             box = chain_box(s, edge)
             row = edge * FEATURES
             sides = s.sides[box]
             length = s.length[box]
             kind = s.kind[box]
             out[row + LEGAL] = 1
-            out[row + IS_SAFE] = share(s.edges[edge] == SAFE, 1)
-            out[row + TAKES] = share(sides == 3, 1)
-            out[row + GIVES] = share((sides == 2) & (kind < OPEN_CHAIN), 1)
-            out[row + DECLINES] = share((sides == 2) & (kind >= OPEN_CHAIN), 1)
-            out[row + FEWER_SIDES] = share(min(s.sides[before], s.sides[after]), 2)
-            out[row + LENGTH] = share(length, 8)
-            out[row + OF_ONE] = share(length == 1, 1)
-            out[row + OF_TWO] = share(length == 2, 1)
-            out[row + IN_LOOP] = share((kind == LOOP) | (kind == OPEN_LOOP), 1)
+            out[row + IS_SAFE] = scaled(s.edges[edge] == SAFE, 1)
+            out[row + TAKES] = scaled(sides == 3, 1)
+            out[row + GIVES] = scaled((sides == 2) & (kind < OPEN_CHAIN), 1)
+            out[row + DECLINES] = scaled((sides == 2) & (kind >= OPEN_CHAIN), 1)
+            out[row + FEWER_SIDES] = scaled(min(s.sides[before], s.sides[after]), 2)
+            out[row + LENGTH] = scaled(length, 8)
+            out[row + OF_ONE] = scaled(length == 1, 1)
+            out[row + OF_TWO] = scaled(length == 2, 1)
+            out[row + IN_LOOP] = scaled((kind == LOOP) | (kind == OPEN_LOOP), 1)
             out[row + NONE_SAFE] = none_safe
             out[row + SAFE_LEFT] = safe_left
             out[row + ODD_SAFE] = odd_safe
@@ -129,11 +133,16 @@ def observations_for(rows: int, cols: int) -> dict[str, Observation]:
     edges = edge_count(rows, cols)
     return {
         "flat": Observation(
-            flat, (edges + rows * cols,), -1, 1, legal=lambda seen: seen[:, :edges] == 0, variant=f"{rows}x{cols}"
+            flat,
+            (edges + rows * cols,),
+            -1,
+            1,
+            legal=lambda observed: observed[:, :edges] == 0,
+            variant=f"{rows}x{cols}",
         ),
         "grid": _planes(grid, 3, rows, cols),
         "chains": _planes(chains, PLANES, rows, cols),
         "actions": Observation(
-            actions, (edges, FEATURES), 0, 1, per_action=True, names=NAMES, legal=lambda seen: seen[..., LEGAL]
+            actions, (edges, FEATURES), 0, 1, per_action=True, names=NAMES, legal=lambda observed: observed[..., LEGAL]
         ),
     }

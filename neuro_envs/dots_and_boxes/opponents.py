@@ -19,6 +19,7 @@ from neuro_envs.dots_and_boxes.chains import (
 from neuro_envs.dots_and_boxes.rules import DRAWN, RISKY, SAFE, boxes_beside, draw, edge_of, undraw
 
 NAMES = ("random", "easy", "medium", "hard", "perfect")
+SPOILED_BY_CAPTURE = 3  # the most safe edges that taking a chain can make unsafe
 
 
 @rule
@@ -70,9 +71,9 @@ def smallest_sacrifice(s: State, hard_hearted: bool) -> int:
                 ties = 0
             if given == fewest:
                 ties += 1
-                chosen = box if below(s, ties) == 0 else chosen
+                chosen = box if below(s, ties) == 0 else chosen  # reservoir sampling
     edge = free_edge(s, chosen, NO_EDGE)
-    if hard_hearted and s.length[chosen] == 2:  # opened in the middle, it cannot be declined
+    if hard_hearted and s.length[chosen] == 2:  # opened in the middle, a pair cannot be declined
         return edge if s.sides[across(s, chosen, edge)] == 2 else free_edge(s, chosen, edge)
     return edge if below(s, 2) == 0 else free_edge(s, chosen, edge)
 
@@ -80,7 +81,7 @@ def smallest_sacrifice(s: State, hard_hearted: bool) -> int:
 @rule
 def take_or_decline(s: State) -> int:
     """Take from the shortest open chain, unless declining its last boxes keeps control."""
-    if s.safe > 3:  # more than any capture can spoil, so all on offer will be taken, in whatever order
+    if s.safe > SPOILED_BY_CAPTURE:  # a safe move will remain, so take all on offer, in any order
         return free_edge(s, random_ready_box(s), NO_EDGE)
     chosen = 0
     shortest = s.box_count + 1
@@ -130,7 +131,7 @@ def perfect_move(s: State, values: Array) -> int:
             before, after = boxes_beside(s, edge)
             completed = int64(s.sides[before] == 3) + int64(s.sides[after] == 3)
             # Widened first: where branches give an int8 and an int64, the CUDA compiler drops the int8's sign.
-            rest = int64(values[free ^ 1 << edge])
+            rest = int64(values[free ^ (1 << edge)])
             if (completed + rest if completed > 0 else -rest) == values[free]:
                 ties += 1
                 chosen = edge if below(s, ties) == 0 else chosen

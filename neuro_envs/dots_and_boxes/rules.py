@@ -1,4 +1,7 @@
-"""The rules. Boxes are numbered row by row; edges as in OpenSpiel, the horizontal ones first, row by row."""
+"""The rules of dots-and-boxes. Boxes are numbered row by row.
+
+Edges are numbered as in OpenSpiel: the horizontal ones first, row by row.
+"""
 
 from functools import cache
 
@@ -18,7 +21,7 @@ def edge_count(rows: int, cols: int) -> int:
     return (rows + 1) * cols + rows * (cols + 1)
 
 
-def measures(rows: int, cols: int) -> dict[str, int]:
+def size_fields(rows: int, cols: int) -> dict[str, int]:
     """The fields that give a state its size."""
     rows = check_int("rows", rows, 1, MAX_SIDE)
     cols = check_int("cols", cols, 1, MAX_SIDE)
@@ -30,7 +33,7 @@ def state_for(rows: int, cols: int) -> np.dtype:
     boxes = rows * cols + 1  # the last stands for all that is outside the board, and never gets a side
     return state_type(
         *FIELDS,
-        *((name, np.int16) for name in measures(rows, cols)),
+        *((name, np.int16) for name in size_fields(rows, cols)),
         ("free", np.int16),  # edges not drawn
         ("safe", np.int16),  # edges
         ("ready", np.int16),  # boxes with three sides
@@ -49,29 +52,41 @@ def state_for(rows: int, cols: int) -> np.dtype:
 def boxes_beside(s: State, edge: int) -> tuple[int, int]:
     """Above and below, or left and right. `s.box_count` stands for the outside."""
     outside = s.box_count
-    vertical = edge - s.box_count - s.cols
+    vertical = edge - s.box_count - s.cols  # its number among the vertical edges; negative for a horizontal one
+    # Unsigned division is faster, as it needs no correction for negative numbers.
     row = int64(np.uint32(max(vertical, 0)) // np.uint32(s.cols + 1))
     column = vertical - row * (s.cols + 1)
     box = vertical - row
-    before = pick(vertical < 0, pick(edge >= s.cols, edge - s.cols, outside), pick(column > 0, box - 1, outside))
-    after = pick(vertical < 0, min(edge, outside), pick(column < s.cols, box, outside))
-    return before, after
+    above = pick(edge >= s.cols, edge - s.cols, outside)
+    below = min(edge, outside)
+    left = pick(column > 0, box - 1, outside)
+    right = pick(column < s.cols, box, outside)
+    return pick(vertical < 0, above, left), pick(vertical < 0, below, right)
 
 
 @rule
 def edge_of(s: State, box: int, side: int) -> int:
     if side <= BOTTOM:
         return box + side * s.cols
-    return s.box_count + s.cols + box + int64(np.uint32(box) // np.uint32(s.cols)) + side - LEFT
+    row = int64(np.uint32(box) // np.uint32(s.cols))
+    return s.box_count + s.cols + box + row + side - LEFT
 
 
 @rule
-def place_of(s: State, edge: int) -> int:
+def pixel_of(s: State, edge: int) -> int:
     """Where an edge lies in a flattened plane that has a pixel for each dot, edge and box."""
     vertical = edge - s.box_count - s.cols
     if vertical < 0:
         return 2 * edge + 2 * (s.cols + 1) * (edge // s.cols) + 1
     return 2 * vertical + 2 * s.cols * (vertical // (s.cols + 1) + 1) + 1
+
+
+@rule
+def box_pixel(s: State, box: int) -> int:
+    """Where a box lies in that plane."""
+    row = box // s.cols
+    column = box % s.cols
+    return (2 * row + 1) * (2 * s.cols + 1) + 2 * column + 1
 
 
 @rule
@@ -127,7 +142,7 @@ def add_side(s: State, box: int) -> int:
 
 @rule
 def draw(s: State, edge: int) -> None:
-    """Only for a look at the chains that would follow. It keeps no score, and `undraw` takes it back."""
+    """Draw an edge on trial, to see the chains that would follow. It keeps no score, and `undraw` takes it back."""
     _mark(s, edge, DRAWN, 1)
 
 

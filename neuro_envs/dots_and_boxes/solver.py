@@ -11,23 +11,39 @@ from neuro_envs.backends.compiler import Array, Compiled, State
 from neuro_envs.core.game import new_state
 from neuro_envs.core.two_player import Solution, position_after, solution
 from neuro_envs.dots_and_boxes import search
-from neuro_envs.dots_and_boxes.coins import GROUND, Graph, codes_for
-from neuro_envs.dots_and_boxes.memory import UNKNOWN, YES, new_table
 from neuro_envs.dots_and_boxes.opponents import board_for
-from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside, measures
+from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside, size_fields
+from neuro_envs.dots_and_boxes.strings_and_coins import GROUND, HASHES_PER_SYMMETRY, Graph, zobrist_codes
+from neuro_envs.dots_and_boxes.transposition import AGES, UNKNOWN, YES, new_table
 from neuro_envs.errors import OutOfReachError, check_int
 
-EFFORT = 5_000_000  # positions searched
+# Limits.
+EFFORT = 5_000_000  # positions searched, by default
+MAX_EFFORT = 10**12
 MAX_SAFE_EDGES = 40  # an empty 4x4 board; no effort reaches further
+TABLE_EDGES = 24  # the largest board with a full table of values: 3x3 boxes, in 16 MB
+SLICE_POSITIONS = 2_000  # between returns to Python, which watches the clock and Ctrl-C
+
+# The transposition table has 2**bits entries.
+MIN_TABLE_BITS = 6
+DEFAULT_TABLE_BITS = 21  # 32 MB
 MAX_TABLE_BITS = 26  # 1 GB
-TABLE_EDGES = 24  # 3x3 boxes, in 16 MB
-SLICE = 2_000  # positions between returns to Python, which watches the clock and Ctrl-C
+SPARED_BITS = 3  # the table needs fewer entries than there are sets of free edges, as few of those are quiet
+
+# A linear fit to log2 of the positions that a solve searches, on boards from 3x3 to 7x7.
+BITS_PER_SAFE_EDGE = 0.4
+BITS_PER_FREE_EDGE = 0.2
+SLACK_BITS = 1.5
+
+# Once fewer of the edges are free, mirror images hardly ever meet, and hashing them costs more than it saves.
+SYMMETRY_MIN_FREE = 3 / 4
 
 _REACHES = Compiled(search.reaches)
 
 
 def position(moves: Any, rows: int, cols: int) -> State:
-    size = measures(rows, cols)
+    """The state after `moves` on an empty board."""
+    size = size_fields(rows, cols)
     board = board_for(size["rows"], size["cols"])
     return position_after(board, new_state(board.state, **size), moves)
 
@@ -37,18 +53,20 @@ def solve(moves: Any = (), rows: int = 4, cols: int = 5, effort: int = EFFORT) -
 
     Raises `OutOfReachError` after searching `effort` positions, or at once where that could never be enough.
     """
-    return solve_state(position(moves, rows, cols), check_int("effort", effort, 1, 10**12))
+    return solve_state(position(moves, rows, cols), check_int("effort", effort, 1, MAX_EFFORT))
 
 
 def solve_state(s: State, effort: int | None = None) -> Solution:
     effort = effort or EFFORT
-    solver = Solver(max(min(effort.bit_length(), s.free - 3, MAX_TABLE_BITS), 6))
+    bits = min(effort.bit_length(), s.free - SPARED_BITS, MAX_TABLE_BITS)
+    solver = Solver(max(bits, MIN_TABLE_BITS))
     solver.consider(s, effort)
     return solution(solver, np.flatnonzero(np.not_equal(s.edges, DRAWN)).tolist())
 
 
 @cache
 def _ends(rows: int, cols: int) -> np.ndarray:
+    """(edges, 2): the coins at the ends of each string."""
     s = position((), rows, cols)
     boxes = np.array([boxes_beside(s, edge) for edge in range(s.edge_count)])
     return np.where(boxes == s.box_count, GROUND, boxes)
@@ -57,12 +75,12 @@ def _ends(rows: int, cols: int) -> np.ndarray:
 class Solver:
     """A `Prover`. It remembers what it has found, from one position to the next, in `2**bits` entries."""
 
-    def __init__(self, bits: int = 21) -> None:
-        self._room = search.new_room(new_table(bits))
+    def __init__(self, bits: int = DEFAULT_TABLE_BITS) -> None:
+        self._workspace = search.new_workspace(new_table(bits))
 
     def is_promising(self, s: State, effort: int) -> bool:
-        """By a fit to the positions searched, in bits, on boards from 3x3 to 7x7."""
-        return s.safe <= MAX_SAFE_EDGES and (s.safe == 0 or 0.4 * s.safe + 0.2 * s.free < log2(effort) + 1.5)
+        expected_bits = BITS_PER_SAFE_EDGE * s.safe + BITS_PER_FREE_EDGE * s.free
+        return s.safe <= MAX_SAFE_EDGES and (s.safe == 0 or expected_bits < log2(effort) + SLACK_BITS)
 
     def consider(self, s: State, effort: int, deadline: float = inf) -> None:
         if s.safe > MAX_SAFE_EDGES:
@@ -75,18 +93,24 @@ class Solver:
         self._left = effort
         self._deadline = deadline
         self._free = np.not_equal(s.edges, DRAWN)
-        codes, lanes = codes_for(s.rows, s.cols)
-        # Mirror images hardly ever meet once a few edges are drawn, and their keys take time.
-        self._graph = Graph(_ends(s.rows, s.cols), codes, lanes if 4 * s.free > 3 * s.edge_count else 2)
-        self._room.counters[search.AGE] = (self._room.counters[search.AGE] + 1) % 256
+        codes, hashes = zobrist_codes(s.rows, s.cols)
+        if s.free <= SYMMETRY_MIN_FREE * s.edge_count:
+            hashes = HASHES_PER_SYMMETRY
+        self._graph = Graph(_ends(s.rows, s.cols), codes, hashes)
+        counters = self._workspace.counters
+        counters[search.AGE] = (counters[search.AGE] + 1) % AGES
 
     def value(self) -> int:
         coins = sum(sides < 4 for sides in self._state.sides[:-1])
         low = -coins
         high = coins
-        while low < high:  # most values lie near 0, and each answer makes the next one cheaper
+        # Null-window searches outwards from 0, near which most values lie. A value has the parity of `coins`.
+        while low < high:
             target = min(max(coins % 2, low + 2), high)
-            low, high = (target, high) if self.reaches(target) else (low, target - 2)
+            if self.reaches(target):
+                low = target
+            else:
+                high = target - 2
         return low
 
     def reaches(self, value: int) -> bool:
@@ -96,13 +120,16 @@ class Solver:
         completed = sum(self._state.sides[box] == 3 for box in boxes_beside(self._state, edge))
         rest = self._free.copy()
         rest[edge] = False
-        return self._reaches(rest, value - completed) if completed else not self._reaches(rest, 1 - value)
+        if completed:  # the same player moves again
+            return self._reaches(rest, value - completed)
+        return not self._reaches(rest, 1 - value)
 
     def _reaches(self, free: np.ndarray, target: int) -> bool:
-        counters = self._room.counters
+        counters = self._workspace.counters
         while self._left > 0 and perf_counter() < self._deadline:
-            granted = counters[search.LEFT] = min(self._left, SLICE)
-            answer = _REACHES.call(self._graph, self._room, free, target)
+            granted = min(self._left, SLICE_POSITIONS)
+            counters[search.LEFT] = granted
+            answer = _REACHES.call(self._graph, self._workspace, free, target)
             self._left -= granted - int(counters[search.LEFT])
             if answer == search.TOO_MANY:
                 raise OutOfReachError(f"the position is too large to solve: it has over {search.MAX_CHAINS} chains")
@@ -115,14 +142,15 @@ class Solver:
 
 
 def _fill(around: Array, values: Array) -> None:
-    """`around` has, for each edge and each side of it, the edges of the box there as a bit mask."""
+    """Retrograde analysis over all sets of free edges. `around[edge, side]` is the mask of that box's four edges."""
     for free in range(1, len(values)):
-        best = -GROUND
+        best = -GROUND  # below any margin
         for edge in range(len(around)):
-            only = 1 << edge
-            completed = int(free & around[edge, 0] == only) + int(free & around[edge, 1] == only)
-            rest = values[free & ~only]
-            best = max(best, (completed + rest if completed else -rest) if free & only else best)
+            bit = 1 << edge
+            completed = int((free & around[edge, 0]) == bit) + int((free & around[edge, 1]) == bit)
+            rest = values[free & ~bit]
+            value = completed + rest if completed else -rest
+            best = max(best, value if free & bit else best)
         values[free] = best
 
 

@@ -61,7 +61,7 @@ def _redraw_course(states: Array, reset_data: Array, heights: Array) -> None:
     """Rewind a state to the start of its episode, and scroll through the whole course."""
     s = states[0]
     s.rng = mix(s.stream)
-    rules.start(s, reset_data, reset_data)
+    rules.start(s, reset_data, reset_data)  # the runner has no table, so any array will do
     while s.section < s.length - 1:
         scroll(s, reset_data)
         heights[s.section] = s.heights[HERE]

@@ -11,15 +11,22 @@ from neuro_envs.core.rng import below
 from neuro_envs.errors import UsageError
 from neuro_envs.jump_runner.world import AHEAD, FLAG, FLAT, IN_VIEW, LEAD_IN, MAX_HEIGHT
 
-BLOCKS, DIPS, BOTH, TERRACES = LEVELS = (1, 2, 3, 4)
-LENGTHS = np.array([68, 108, 109, 258])
-MAX_LENGTH = 10_000
+LEVELS = (1, 2, 3, 4)
+BLOCKS, DIPS, BOTH, TERRACES = LEVELS
+LENGTHS = np.array([68, 108, 109, 258])  # sections in each level
+MAX_LENGTH = 10_000  # of a course that the caller gives
+NEWEST = IN_VIEW - 1  # the index in `s.heights` of the section that was drawn last
 
+# Levels 1 to 3. Each section draws a number of tenths, and has an obstacle if that is low and there is room.
 BLOCK = 70
 DIP = 10
-BOTH_OPENING = np.array([1, FLAT, FLAT, BLOCK])
-NEWEST = IN_VIEW - 1
+FIRST_OBSTACLE = LEAD_IN + 3  # levels 1 and 2: the earliest section that can have one
+OBSTACLE_TENTHS = 3
+BOTH_OPENING = np.array([1, FLAT, FLAT, BLOCK])  # level 3 always begins so
+BOTH_DIP_TENTHS = 1
+BOTH_BLOCK_TENTHS = 3
 
+# Level 4.
 TERRACE_STEPS = np.array([-60, -30, -20, -10, 10, 20, 30])
 TERRACE_WIDTHS = np.array([1, 1, 1, 1, 2])  # mostly too narrow to land on and jump again at leisure
 LOWEST_TERRACE = 10
@@ -45,7 +52,7 @@ def scroll(s: State, reset_data: Array) -> None:
 
 @rule
 def next_height(s: State, index: int, reset_data: Array) -> int:
-    if index >= s.length:
+    if index >= s.length:  # the flag, one flat section behind it, and then nothing
         return FLAG if index == s.length else FLAT if index == s.length + 1 else 0
     if reset_data_length(s, reset_data) > 0:
         return reset_data_item(s, reset_data, index)
@@ -56,10 +63,11 @@ def next_height(s: State, index: int, reset_data: Array) -> int:
     if s.level == BOTH:
         if index < LEAD_IN + len(BOTH_OPENING):
             return BOTH_OPENING[index - LEAD_IN]
-        if tenths < 1:
+        if tenths < BOTH_DIP_TENTHS:
             return DIP if two_flat else FLAT
-        return BLOCK if tenths < 4 and two_flat and s.heights[NEWEST - 2] == FLAT else FLAT
-    if index >= LEAD_IN + 3 and two_flat and tenths < 3:
+        three_flat = two_flat and s.heights[NEWEST - 2] == FLAT
+        return BLOCK if tenths < BOTH_DIP_TENTHS + BOTH_BLOCK_TENTHS and three_flat else FLAT
+    if index >= FIRST_OBSTACLE and two_flat and tenths < OBSTACLE_TENTHS:
         return BLOCK if s.level == BLOCKS else DIP
     return FLAT
 

@@ -33,6 +33,12 @@ MIDDLE_Y = 90 * PIXEL
 HEIGHT_UNIT = 50 * PIXEL
 STEP_UNIT = 60  # the largest step on any level
 
+# The two pictures: the side of a cell, and in "pixels" the grey levels.
+GRID_CELL = 10 * PIXEL
+PIXELS_CELL = 2 * PIXEL
+GROUND_GREY = 127
+BALL_GREY = 255
+
 
 @rule
 def ratio(amount: int, unit: int) -> np.float32:
@@ -55,14 +61,14 @@ def features(s: State, out: Array) -> None:
 
 @rule
 def ground_height(s: State, ahead: int) -> int:
-    """Whoever could run on over flat ground reaches the flag, so the end needs no skill of its own."""
+    """The flag shows as flat ground, so that reaching it takes no skill of its own."""
     height = s.heights[HERE + ahead]
     return FLAT if height == FLAG else height
 
 
 @rule
 def classic(s: State, out: Array) -> None:
-    """The original's inputs. Its saved networks rely on the two constants, which were bugs."""
+    """The original's inputs, as in `CLASSIC_NAMES`. Its saved networks rely on the two constants, which were bugs."""
     coming = s.heights[HERE + 1]
     out[0] = ratio(s.y, VIEW_HEIGHT)
     out[1] = 0
@@ -111,17 +117,17 @@ def paint(s: State, out: Array, cell: int, ground_ink: int, ball_ink: int, ball_
 
 @rule
 def grid(s: State, out: Array) -> None:
-    paint(s, out, 10 * PIXEL, 1, 1, 1)
+    paint(s, out, GRID_CELL, 1, 1, 1)
 
 
 @rule
 def pixels(s: State, out: Array) -> None:
-    paint(s, out, 2 * PIXEL, 127, 255, 0)
+    paint(s, out, PIXELS_CELL, GROUND_GREY, BALL_GREY, 0)
 
 
 OBSERVATIONS = {
     "features": Observation(features, (STEPS + AHEAD,), -FEATURE_LIMIT, FEATURE_LIMIT, names=FEATURE_NAMES),
-    "classic": Observation(classic, (8,), 0, 1, names=CLASSIC_NAMES),
-    "grid": Observation(grid, (2, 15, 30), 0, 1),
-    "pixels": Observation(pixels, (75, 150, 1), 0, 255, np.uint8),
+    "classic": Observation(classic, (len(CLASSIC_NAMES),), 0, 1, names=CLASSIC_NAMES),
+    "grid": Observation(grid, (2, VIEW_HEIGHT // GRID_CELL, VIEW_WIDTH // GRID_CELL), 0, 1),
+    "pixels": Observation(pixels, (VIEW_HEIGHT // PIXELS_CELL, VIEW_WIDTH // PIXELS_CELL, 1), 0, BALL_GREY, np.uint8),
 }

@@ -16,14 +16,21 @@ from neuro_envs.rendering.scene import PALETTE, Scene
 from neuro_envs.rendering.viewer import Viewer
 
 ZOOM = 2
-WIDTH, HEIGHT = (ZOOM * size // world.PIXEL for size in (world.VIEW_WIDTH, world.VIEW_HEIGHT))
+WIDTH = ZOOM * world.VIEW_WIDTH // world.PIXEL
+HEIGHT = ZOOM * world.VIEW_HEIGHT // world.PIXEL
+
 SKY_TOP = (120, 190, 240)
 SKY_BOTTOM = (232, 245, 250)
 GRASS = PALETTE["grass"]
 SOIL = PALETTE["soil"]
 CORAL = PALETTE["first"]
 HILLS = ((8, "#bddbea", 150, 34), (4, "#a3cfc6", 196, 22))  # slowness, colour, mean y, amplitude
-BALL_POSES = 12
+BALL_POSES = 12  # in one turn
+
+# The hills of a scene are discs that scroll round.
+SCENE_HILLS = 4
+HILL_SPACING = 300
+HILL_SLOWNESS = 6
 
 
 def on_screen(length: int) -> int:
@@ -100,10 +107,12 @@ class RunnerViewer(Viewer):
         score, progress = info(s)
         scene = Scene(WIDTH, HEIGHT, f"Score {score}, {_ending(s) or f'{progress:.0%}'}", figure=2)
         scene.box((0, 0, WIDTH, HEIGHT), "sky")
-        for hill in range(4):
-            scene.disc(((300 * hill - on_screen(s.x) // 6) % 1200 - 300, 380 + 30 * (hill % 2)), 230, "hill")
+        for hill in range(SCENE_HILLS):
+            x = (HILL_SPACING * hill - on_screen(s.x) // HILL_SLOWNESS) % (SCENE_HILLS * HILL_SPACING)
+            scene.disc((x - HILL_SPACING, 380 + 30 * (hill % 2)), 230, "hill")
         ball = on_screen(world.BALL_SCREEN_X), on_screen(s.y)
-        scene.sights += [ball] * (self._measured > 0)
+        if self._measured > 0:
+            scene.sights.append(ball)
         for k, (height, left, right) in enumerate(_sections(s)):
             if height == world.FLAG:
                 for corners, dark in _flag_squares(left, right):
@@ -112,7 +121,8 @@ class RunnerViewer(Viewer):
                 top = on_screen(world.top(height))
                 scene.box((left, top, right + 1, HEIGHT), "soil")
                 scene.box((left - 0.5, top, right + 1, top + 9), "grass")
-                scene.sights += [(left, top)] * (0 < k - world.HERE <= self._measured)
+                if 0 < k - world.HERE <= self._measured:
+                    scene.sights.append((left, top))
         angle = s.x / world.SPEED * 2 * np.pi / BALL_POSES
         scene.disc(ball, on_screen(world.RADIUS), "first")
         scene.disc((round(ball[0] + 4.5 * cos(angle), 1), round(ball[1] + 4.5 * sin(angle), 1)), 2.6, "paper")
@@ -120,8 +130,8 @@ class RunnerViewer(Viewer):
 
     def picture(self, s: State) -> np.ndarray:
         image = _sky().copy()
-        for slowness, *look in HILLS:
-            hills = _hills(*look)
+        for slowness, *shape in HILLS:
+            hills = _hills(*shape)
             image.paste(hills, (-(on_screen(s.x) // slowness % WIDTH), 0), hills)
         draw = ImageDraw.Draw(image)
         for height, left, right in _sections(s):

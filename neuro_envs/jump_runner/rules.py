@@ -25,10 +25,13 @@ from neuro_envs.jump_runner.world import (
     width,
 )
 
-RUN = 0
-JUMP = 1
+RUN, JUMP = range(2)
+
+# Rewards, which are for learning.
 SECTION_REWARD = 1
 PASS_REWARD = 10
+
+# The original game's score, which `info` reports.
 SECTION_SCORE = 1
 OBSTACLE_SCORE = 4
 PASS_SCORE = 40
@@ -99,12 +102,13 @@ def enter_next_section(s: State, reset_data: Array) -> None:
     s.score += SECTION_SCORE + OBSTACLE_SCORE * (height != s.heights[HERE])
     s.reward += SECTION_REWARD * (height != FLAG)
     s.left = s.right
-    s.right = s.right + width(height)
+    s.right += width(height)
     scroll(s, reset_data)
 
 
 @rule
 def follow_ground(s: State) -> None:
+    """Update the y at which the ball will rest, and let a ball that has rolled off an edge fall."""
     height = s.heights[HERE]
     rest = top(height) - RADIUS
     in_flight_above = s.jumping & (rest > s.y)

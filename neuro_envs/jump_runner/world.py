@@ -1,4 +1,4 @@
-"""The runner's measures and state. Lengths are hundredths of a pixel, and y points down."""
+"""The runner's dimensions, physical constants and state. Lengths are hundredths of a pixel, and y points down."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ VIEW_WIDTH = 300 * PIXEL
 VIEW_HEIGHT = 150 * PIXEL
 BALL_SCREEN_X = 14750
 RADIUS = 5 * PIXEL
-SPEED = 4 * PIXEL  # a frame
+SPEED = 4 * PIXEL  # in each frame
 GRAVITY = 63
 JUMP_SPEED = -720
 

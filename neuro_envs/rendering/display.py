@@ -17,6 +17,8 @@ WINDOW_GAMES = 4  # how many games of a vector environment the window shows
 
 
 class Display:
+    """Renders states in one mode, and owns the window of `human` mode."""
+
     def __init__(self, make_viewer: Callable[[], Viewer], mode: str | None, frames_per_second: float) -> None:
         self._mode = mode if mode is None else check_choice("render_mode", mode, RENDER_MODES)
         self._make_viewer = make_viewer

@@ -12,6 +12,8 @@ from neuro_envs.rendering.scene import PALETTE, Point, Scene
 OVERSAMPLING = 4
 INK = PALETTE["ink"]
 CAPTION_HEIGHT = 36
+CAPTION_MIDDLE = 12  # below the scene
+CAPTION_FONT_SIZE = 17
 
 
 @cache
@@ -20,10 +22,11 @@ def font(size: int) -> Any:
 
 
 class Sketch:
-    """Drawn large and then shrunk, because Pillow does not smooth edges. Without a `ground` it is transparent."""
+    """A supersampled canvas, as Pillow does not smooth edges. Without a `background` it is transparent."""
 
-    def __init__(self, width: int, height: int, ground: str | None = None) -> None:
-        self._image = Image.new("RGB" if ground else "RGBA", (width * OVERSAMPLING, height * OVERSAMPLING), ground or 0)
+    def __init__(self, width: int, height: int, background: str | None = None) -> None:
+        size = (width * OVERSAMPLING, height * OVERSAMPLING)
+        self._image = Image.new("RGB", size, background) if background else Image.new("RGBA", size)
         self._draw = ImageDraw.Draw(self._image)
 
     def disc(self, centre: Point, radius: float, colour: Any) -> None:
@@ -52,18 +55,19 @@ class Sketch:
 def captioned(scene: Scene) -> np.ndarray:
     """A scene on paper, with its caption under it."""
     sketch = Sketch(round(scene.width), round(scene.height), PALETTE["paper"])
-    for kind, name, x, y, *rest in scene.shapes:
-        colour = PALETTE[name]
-        if kind == "box":
-            sketch.box((x, y, rest[0], rest[1]), colour, rest[2])
-        elif kind == "line":
-            sketch.line((x, y), (rest[0], rest[1]), rest[2], colour)
-        elif kind == "disc":
-            sketch.disc((x, y), rest[0], colour)
-        else:
-            sketch.text((x, y), rest[0], rest[1], colour)
+    for shape in scene.shapes:
+        match shape:
+            case ("box", colour, left, top, right, bottom, rounding):
+                sketch.box((left, top, right, bottom), PALETTE[colour], rounding)
+            case ("line", colour, x, y, x_end, y_end, width):
+                sketch.line((x, y), (x_end, y_end), width, PALETTE[colour])
+            case ("disc", colour, x, y, radius):
+                sketch.disc((x, y), radius, PALETTE[colour])
+            case ("text", colour, x, y, size, words):
+                sketch.text((x, y), size, words, PALETTE[colour])
     drawn = sketch.finish()
     image = Image.new("RGB", (drawn.width, drawn.height + CAPTION_HEIGHT), PALETTE["paper"])
     image.paste(drawn)
-    ImageDraw.Draw(image).text((drawn.width / 2, drawn.height + 12), scene.caption, INK, font(17), anchor="mm")
+    centre = (drawn.width / 2, drawn.height + CAPTION_MIDDLE)
+    ImageDraw.Draw(image).text(centre, scene.caption, INK, font(CAPTION_FONT_SIZE), anchor="mm")
     return np.array(image)

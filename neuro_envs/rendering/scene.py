@@ -22,16 +22,25 @@ PALETTE = {
     "soil": "#8b6449",
 }
 
+# The discs of `show_probabilities`. Their sizes are fractions of the target's side, which is capped.
+MIN_SHOWN_PROBABILITY = 0.005  # less would read as 0%
+MAX_TARGET_SIDE = 64
+MIN_RADIUS = 0.27
+RADIUS_GROWTH = 0.23  # from probability 0 to 1
+FONT_SIZE = 0.32
+
 
 @dataclass
 class Scene:
+    """Shapes in the order of drawing. Coordinates are pixels from the top left."""
+
     width: float
     height: float
     caption: str
     shapes: list[tuple[Any, ...]] = field(default_factory=list)  # (kind, colour, numbers...)
     targets: dict[int, tuple[Corners, str]] = field(default_factory=dict)  # where each legal action is, and its name
     sights: list[Point] = field(default_factory=list)  # what the observation measures
-    figure: int = 0  # how many of the last shapes are the player, who can be a ghost in another's scene
+    figure: int = 0  # how many of the last shapes draw the player; the dashboard overlays those of many games
 
     def box(self, corners: Corners, colour: str, rounding: float = 0) -> None:
         self.shapes.append(("box", colour, *corners, rounding))
@@ -48,8 +57,8 @@ class Scene:
     def show_probabilities(self, probabilities: np.ndarray) -> None:
         """A disc on each likely move, with its percentage."""
         for action, ((left, top, right, bottom), _) in self.targets.items():
-            if (chance := float(probabilities[action])) >= 0.005:
+            if (chance := float(probabilities[action])) >= MIN_SHOWN_PROBABILITY:
                 centre = ((left + right) / 2, (top + bottom) / 2)
-                size = min(right - left, bottom - top, 64)
-                self.disc(centre, size * (0.27 + 0.23 * chance**0.5), "likely")
-                self.text(centre, size * 0.32, f"{100 * chance:.0f}")
+                size = min(right - left, bottom - top, MAX_TARGET_SIDE)
+                self.disc(centre, size * (MIN_RADIUS + RADIUS_GROWTH * chance**0.5), "likely")
+                self.text(centre, size * FONT_SIZE, f"{100 * chance:.0f}")

@@ -23,5 +23,7 @@ def read_examples(path: Path) -> Examples:
     table.require(np.isin(ahead, (0, 1)), "X must have as many marks as O, or one more")
     moves = moves.astype(np.int64)
     table.require(marks[np.arange(len(moves)), moves, EMPTY] == 1, "the cell to play is taken")
-    seen = np.where(ahead[:, None, None] == 0, marks, marks[..., [EMPTY, NOUGHT, CROSS]])
-    return Examples(seen.transpose(0, 2, 1).reshape(-1, 3, 3, 3).astype(np.float32), moves)
+    crosses_to_move = ahead[:, None, None] == 0
+    movers_view = np.where(crosses_to_move, marks, marks[..., [EMPTY, NOUGHT, CROSS]])
+    grids = movers_view.transpose(0, 2, 1).reshape(-1, 3, 3, 3)
+    return Examples(grids.astype(np.float32), moves)

@@ -11,24 +11,31 @@ from neuro_envs.tic_tac_toe.rules import CELLS, EVERY_CELL, LINES, RIGHT, empty,
 UNTOUCHED, ONE_MINE, TWO_MINE, ONE_THEIRS, BLOCKED, TWO_THEIRS = range(6)
 KINDS = 6
 FULL = KINDS
-LEGAL, THROUGH_CELL, ON_BOARD = 0, 1, 1 + KINDS  # the columns of "actions"
-FEATURES = 1 + 2 * KINDS
+
+# The columns of "actions": whether the cell is free, then the number of lines of each kind through it and in all.
+LEGAL = 0
+THROUGH_CELL = 1
+ON_BOARD = THROUGH_CELL + KINDS
+FEATURES = ON_BOARD + KINDS
 KIND_NAMES = ("empty", "1 mine", "2 mine", "1 theirs", "blocked", "2 theirs")
 NAMES = ("legal", *(f"{where} {kind}" for where in ("here", "all") for kind in KIND_NAMES))
+
+# The lines of all kinds are counted at once, in bit fields of one integer.
 COUNTER_BITS = 4
+COUNTER_MASK = (1 << COUNTER_BITS) - 1
 
 
 @rule
 def one_hot(s: State) -> int:
     """Three bits for each cell: empty, mine, theirs."""
-    return int32(empty(s) | mine(s) << 1 | theirs(s) << 2)
+    return int32(empty(s) | (mine(s) << 1) | (theirs(s) << 2))
 
 
 @rule
 def flat(s: State, out: Array) -> None:
     bits = one_hot(s)
     for k in range(3 * CELLS):
-        out[k] = int32(bits >> k & 1)
+        out[k] = int32((bits >> k) & 1)
 
 
 @rule
@@ -40,14 +47,15 @@ def grid(s: State, out: Array) -> None:
 
 
 @rule
-def from_grid(s: State, seen: Array) -> None:
+def from_grid(s: State, observed: Array) -> None:
+    """Undo `grid`. Whose turn it is follows from the numbers of marks."""
     own = others = ahead = 0
     for cell in range(CELLS):
-        is_mine = int64(seen[CELLS + cell] > 0)
-        is_theirs = int64(seen[2 * CELLS + cell] > 0) * (1 - is_mine)
-        own = own | only(cell) * is_mine
-        others = others | only(cell) * is_theirs
-        ahead = ahead + is_theirs - is_mine
+        is_mine = int64(observed[CELLS + cell] > 0)
+        is_theirs = int64(observed[2 * CELLS + cell] > 0) * (1 - is_mine)
+        own |= only(cell) * is_mine
+        others |= only(cell) * is_theirs
+        ahead += is_theirs - is_mine
     s.turn = ahead & 1
     s.crosses = pick(s.turn == FIRST, own, others)
     s.noughts = pick(s.turn == FIRST, others, own)
@@ -56,22 +64,22 @@ def from_grid(s: State, seen: Array) -> None:
 
 @rule
 def count(cells: int) -> int:
-    """Of up to 7 cells. The product adds all octal digits up in its ninth."""
-    return cells * EVERY_CELL >> RIGHT * (CELLS - 1) & 7
+    """The size of a set of up to 7 cells. Multiplying by `EVERY_CELL` sums all octal digits into the ninth."""
+    return ((cells * EVERY_CELL) >> (RIGHT * (CELLS - 1))) & 0o7
 
 
 @rule
 def tally(own: int, others: int, line: int) -> int:
-    """1 in the counter for this line's kind. The counters lie side by side in one number."""
+    """1 in the counter for this line's kind, and 0 in the others."""
     marks = count(own & line)
     opposing = count(others & line)
     kind = FULL if marks + opposing == 3 else min(marks + 3 * opposing, TWO_THEIRS)
-    return 1 << COUNTER_BITS * kind
+    return 1 << (COUNTER_BITS * kind)
 
 
 @rule
 def counter(tallies: int, kind: int) -> np.float32:
-    return np.float32(int32(tallies >> COUNTER_BITS * kind & (1 << COUNTER_BITS) - 1))
+    return np.float32(int32((tallies >> (COUNTER_BITS * kind)) & COUNTER_MASK))
 
 
 @rule
@@ -97,11 +105,17 @@ def actions(s: State, out: Array) -> None:
 
 
 OBSERVATIONS = {
-    "flat": Observation(flat, (3 * CELLS,), 0, 1, legal=lambda seen: seen[:, ::3], marks=3),
+    "flat": Observation(flat, (3 * CELLS,), 0, 1, legal=lambda observed: observed[:, ::3], marks=3),
     "grid": Observation(
-        grid, (3, 3, 3), 0, 1, legal=lambda seen: seen[:, 0].reshape(-1, CELLS), layout="cells", restore=from_grid
+        grid,
+        (3, 3, 3),
+        0,
+        1,
+        legal=lambda observed: observed[:, 0].reshape(-1, CELLS),
+        layout="cells",
+        restore=from_grid,
     ),
     "actions": Observation(
-        actions, (CELLS, FEATURES), 0, 2, per_action=True, names=NAMES, legal=lambda seen: seen[..., LEGAL]
+        actions, (CELLS, FEATURES), 0, 2, per_action=True, names=NAMES, legal=lambda observed: observed[..., LEGAL]
     ),
 }

@@ -30,22 +30,25 @@ def best_cells(own: int, others: int, free: int, values: Array) -> int:
     weight = 1
     for cell in range(CELLS):
         is_free = holds(free, cell)
-        best |= only(cell) * is_free * (values[reversed_roles + 2 * weight * is_free] == -value)
+        after = values[reversed_roles + 2 * weight * is_free]  # for the other player, once this cell is marked
+        best |= only(cell) * is_free * (after == -value)
         weight *= 3
     return best
 
 
 @rule
 def completing_cells(marks: int, free: int) -> int:
+    """The free cells that would give `marks` a line."""
     cells = 0
     for k in range(len(LINES)):
         missing = LINES[k] & ~marks
-        cells |= missing * (missing & (missing - 1) == 0)
+        cells |= missing * ((missing & (missing - 1)) == 0)  # if it is a single bit
     return cells & free
 
 
 @rule
 def random_cell(s: State, cells: int) -> int:
+    """A uniform choice from a set, without branches."""
     count = 0
     for cell in range(CELLS):
         count += holds(cells, cell)
@@ -60,14 +63,14 @@ def random_cell(s: State, cells: int) -> int:
 
 @rule
 def reply(s: State, opponent: int, values: Array) -> int:
-    liked = 0
+    preferred = 0
     if opponent == PERFECT:
-        liked = best_cells(mine(s), theirs(s), empty(s), values)
+        preferred = best_cells(mine(s), theirs(s), empty(s), values)
     elif opponent >= EASY:
-        liked = completing_cells(mine(s), empty(s))
-        if opponent == MEDIUM and liked == 0:
-            liked = completing_cells(theirs(s), empty(s))
-    return random_cell(s, liked if liked != 0 else empty(s))
+        preferred = completing_cells(mine(s), empty(s))
+        if opponent == MEDIUM and preferred == 0:
+            preferred = completing_cells(theirs(s), empty(s))
+    return random_cell(s, preferred if preferred != 0 else empty(s))
 
 
 BOARD = Board(rules.STATE, CELLS, rules.clear, rules.is_legal, rules.mask, rules.play, reply)

@@ -1,4 +1,7 @@
-"""The rules. A set of cells is a number with one octal digit for each, cell 0 last, so that 0o111 is the top row."""
+"""The rules of tic-tac-toe, on bitboards.
+
+A set of cells is a number with one octal digit for each, cell 0 last, so that 0o111 is the top row.
+"""
 
 import numpy as np
 
@@ -7,27 +10,34 @@ from neuro_envs.core.game import state_type
 from neuro_envs.core.two_player import FIELDS, FIRST
 
 CELLS = 9
+
+# The shifts that move a set by one cell.
+RIGHT = 3
+DOWN = 9
+
+# Sets of cells.
 EVERY_CELL = 0o111_111_111
-RIGHT, DOWN = 3, 9  # how far a shift moves a set
+TOP_ROW = 0o000_000_111
 LEFT_COLUMN = 0o001_001_001
 FALLING = 0o100_010_001
 RISING = 0o001_010_100
-LINES = np.array(
-    [0o111 << DOWN * k for k in range(3)] + [LEFT_COLUMN << RIGHT * k for k in range(3)] + [FALLING, RISING]
-)
+ROWS = [TOP_ROW << (DOWN * k) for k in range(3)]
+COLUMNS = [LEFT_COLUMN << (RIGHT * k) for k in range(3)]
+LINES = np.array([*ROWS, *COLUMNS, FALLING, RISING])
 
 STATE = state_type(*FIELDS, ("crosses", np.int32), ("noughts", np.int32))
 
 
 @rule
 def only(cell: int) -> int:
-    return 1 << RIGHT * cell
+    """The set with this one cell."""
+    return 1 << (RIGHT * cell)
 
 
 @rule
 def holds(cells: int, cell: int) -> int:
-    """1 or 0."""
-    return cells >> RIGHT * cell & 1
+    """1 if the set has this cell, else 0."""
+    return (cells >> (RIGHT * cell)) & 1
 
 
 @rule
@@ -47,9 +57,9 @@ def theirs(s: State) -> int:
 
 @rule
 def has_line(marks: int) -> bool:
-    rows = marks & marks >> RIGHT & marks >> 2 * RIGHT & LEFT_COLUMN
-    columns = marks & marks >> DOWN & marks >> 2 * DOWN
-    return (rows | columns != 0) | (marks & FALLING == FALLING) | (marks & RISING == RISING)
+    rows = marks & (marks >> RIGHT) & (marks >> (2 * RIGHT)) & LEFT_COLUMN
+    columns = marks & (marks >> DOWN) & (marks >> (2 * DOWN))
+    return ((rows | columns) != 0) | ((marks & FALLING) == FALLING) | ((marks & RISING) == RISING)
 
 
 @rule

@@ -9,12 +9,16 @@ from neuro_envs.kit import Array, State, below, rule
 WIDTH = HEIGHT = 12
 LEFT, STAY, RIGHT = range(3)
 CELL = 24  # pixels
+SCALE = 16  # of the observation: a power of two, so that both devices get the same bits
+MAX_BALLS = 1000
 STATE = kit.state_type(*((name, np.int32) for name in ("paddle", "x", "y", "drift", "caught", "balls")))
 
 
 @rule
 def drop(s: State) -> None:
-    s.x, s.y, s.drift = below(s, WIDTH), 0, below(s, 3) - 1
+    s.x = below(s, WIDTH)
+    s.y = 0
+    s.drift = below(s, 3) - 1  # -1, 0 or 1
 
 
 @rule
@@ -32,12 +36,12 @@ def step(s: State, action: int, table: Array, reset_data: Array) -> None:
         s.paddle = min(s.paddle + 1, WIDTH - 1)
     if not 0 <= s.x + s.drift < WIDTH:
         s.drift = -s.drift
-    s.x = s.x + s.drift
-    s.y = s.y + 1
+    s.x += s.drift
+    s.y += 1
     if s.y == HEIGHT:
-        if abs(s.x - s.paddle) <= 1:
+        if abs(s.x - s.paddle) <= 1:  # the paddle is three cells wide
             s.reward = 1
-            s.caught = s.caught + 1
+            s.caught += 1
             s.success = s.caught == s.balls
         s.over = s.success or s.reward == 0
         if not s.over:
@@ -46,13 +50,14 @@ def step(s: State, action: int, table: Array, reset_data: Array) -> None:
 
 @rule
 def observe(s: State, out: Array) -> None:
-    out[0] = (s.x - s.paddle) / 16  # by a power of two, so that both devices get the same bits
-    out[1] = (2 * s.x - WIDTH) / 16
-    out[2] = (HEIGHT - s.y) / 16
+    out[0] = (s.x - s.paddle) / SCALE
+    out[1] = (2 * s.x - WIDTH) / SCALE
+    out[2] = (HEIGHT - s.y) / SCALE
     out[3] = s.drift
 
 
-RULES = kit.Rules(STATE, 3, start, step, kit.Observation(observe, (4,), -1, 1, names=("gap", "x", "height", "drift")))
+OBSERVATION = kit.Observation(observe, shape=(4,), low=-1, high=1, names=("gap", "x", "height", "drift"))
+RULES = kit.Rules(STATE, actions=3, start=start, step=step, observation=OBSERVATION)
 
 
 class CatchViewer(kit.Viewer):
@@ -64,7 +69,8 @@ class CatchViewer(kit.Viewer):
 
 
 def make_game(balls: int = 10) -> kit.Game:
-    return kit.Game(RULES, kit.new_state(STATE, balls=check_int("balls", balls, 1, 1000)), CatchViewer)
+    template = kit.new_state(STATE, balls=check_int("balls", balls, 1, MAX_BALLS))
+    return kit.Game(RULES, template, CatchViewer)
 
 
 class CatchEnv(kit.GameEnv):

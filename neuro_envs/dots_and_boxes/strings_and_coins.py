@@ -16,60 +16,77 @@ from neuro_envs.core.rng import mix
 from neuro_envs.dots_and_boxes.chains import LONG
 from neuro_envs.dots_and_boxes.rules import MAX_SIDE
 
+# What a chain can end at: a coin, by its box's number, or one of these.
 GROUND = MAX_SIDE**2
 RING = GROUND + 1  # both "ends" of a loop that touches no junction
 PLACES = RING + 1
-CANNOT_DECLINE, PAIR, TWO_PAIRS = 0, 2, 4  # the boxes that a player must leave to make the other one move
-BITS = 9  # of each of a chain's three numbers
+
+# The cost of declining: the boxes that a player must leave in order to make the other one move (double-dealing).
+CANNOT_DECLINE = 0
+PAIR = 2
+TWO_PAIRS = 4
+
+# A chain is packed into one integer. From the low bits up: its lower end, its higher end, its number of coins.
+END_BITS = 9
+END_MASK = (1 << END_BITS) - 1
+LENGTH_SHIFT = 2 * END_BITS
+BOTH_ENDS_MASK = (1 << LENGTH_SHIFT) - 1
+
+# A position has two Zobrist hashes under each symmetry: a key into the table, and a check against collisions.
 KEY, CHECK = range(2)
-LANES = 2 * SYMMETRIES
+HASHES_PER_SYMMETRY = 2
+HASHES = HASHES_PER_SYMMETRY * SYMMETRIES
 
 
 class Graph(NamedTuple):
     ends: Array  # (edges, 2): the coins beside each
-    codes: Array  # (PLACES, LANES): each end's random numbers for a KEY and a CHECK, under each symmetry
-    lanes: int  # how many of those are in use
+    codes: Array  # (PLACES, HASHES): each end's random numbers for a KEY and a CHECK, under each symmetry
+    hashes: int  # how many of those are in use
 
 
 @cache
-def codes_for(rows: int, cols: int) -> tuple[np.ndarray, int]:
-    numbers = np.arange(rows * cols).reshape(rows, cols)
-    images = [turned(numbers, k).ravel() for k in range(SYMMETRIES if rows == cols else TRANSPOSED)]
-    plain = mix(mix(np.arange(1, 2 * PLACES + 1, dtype=np.uint64))).reshape(PLACES, 2)
+def zobrist_codes(rows: int, cols: int) -> tuple[np.ndarray, int]:
+    """The `codes` of a `Graph`, and how many of their columns this board's symmetries fill."""
+    boxes = np.arange(rows * cols).reshape(rows, cols)
+    symmetries = SYMMETRIES if rows == cols else TRANSPOSED  # the lower numbers do not transpose
+    images = [turned(boxes, symmetry).ravel() for symmetry in range(symmetries)]
+    counters = np.arange(1, HASHES_PER_SYMMETRY * PLACES + 1, dtype=np.uint64)
+    plain = mix(mix(counters)).reshape(PLACES, HASHES_PER_SYMMETRY)
+    hashes = HASHES_PER_SYMMETRY * symmetries
     codes = np.tile(plain, SYMMETRIES)
-    codes[: numbers.size, : 2 * len(images)] = np.hstack([plain[image] for image in images])
-    return codes, 2 * len(images)
+    codes[: boxes.size, :hashes] = np.hstack([plain[image] for image in images])
+    return codes, hashes
 
 
 @cpu_rule
-def chain_of(one: int, other: int, length: int) -> int:
-    return min(one, other) | max(one, other) << BITS | length << 2 * BITS
+def pack_chain(one: int, other: int, length: int) -> int:
+    return min(one, other) | (max(one, other) << END_BITS) | (length << LENGTH_SHIFT)
 
 
 @cpu_rule
-def parts(chain: int) -> tuple[int, int, int]:
+def unpack_chain(chain: int) -> tuple[int, int, int]:
     """Its lower end, its higher end, and its number of coins."""
-    return chain & (1 << BITS) - 1, chain >> BITS & (1 << BITS) - 1, chain >> 2 * BITS
+    return chain & END_MASK, (chain >> END_BITS) & END_MASK, chain >> LENGTH_SHIFT
 
 
 @cpu_rule
-def tally(graph: Graph, keys: Array, chain: int, sign: int) -> None:
-    """Add a chain to a position's keys, or take it out.
+def update_keys(graph: Graph, keys: Array, chain: int, sign: int) -> None:
+    """Add a chain to a position's keys (`sign` 1), or take it out (-1).
 
     A key is a sum, so it is the same for positions that differ only in where their chains run.
     """
-    one, other, length = parts(chain)
-    for lane in range(graph.lanes):
-        code = graph.codes[one, lane] + graph.codes[other, lane] + np.uint64(length)
-        keys[lane] += sign * int64(mix(code))
+    one, other, length = unpack_chain(chain)
+    for column in range(graph.hashes):
+        code = graph.codes[one, column] + graph.codes[other, column] + np.uint64(length)
+        keys[column] += sign * int64(mix(code))
 
 
 @cpu_rule
-def identity(graph: Graph, keys: Array) -> tuple[int, int]:
+def canonical_key(graph: Graph, keys: Array) -> tuple[int, int]:
     """One key and check for all the mirror images of a position."""
     first = 0
-    for lane in range(2, graph.lanes, 2):
-        first = lane if keys[lane] < keys[first] else first
+    for column in range(HASHES_PER_SYMMETRY, graph.hashes, HASHES_PER_SYMMETRY):
+        first = column if keys[column] < keys[first] else first
     return keys[first + KEY], keys[first + CHECK]
 
 
@@ -77,10 +94,10 @@ def identity(graph: Graph, keys: Array) -> tuple[int, int]:
 def _detach(graph: Graph, chains: Array, count: int, keys: Array, coin: int) -> tuple[int, int]:
     """Take one chain of this coin out of the first `count`. Returns its other end and its length."""
     k = count - 1
-    while chains[k] & (1 << BITS) - 1 != coin and chains[k] >> BITS & (1 << BITS) - 1 != coin:
+    while (chains[k] & END_MASK) != coin and ((chains[k] >> END_BITS) & END_MASK) != coin:
         k -= 1
-    one, other, length = parts(chains[k])
-    tally(graph, keys, chains[k], -1)
+    one, other, length = unpack_chain(chains[k])
+    update_keys(graph, keys, chains[k], -1)
     chains[k] = chains[count - 1]
     return one + other - coin, length
 
@@ -97,8 +114,8 @@ def join(graph: Graph, chains: Array, count: int, keys: Array, coin: int) -> tup
         other, more = _detach(graph, chains, count, keys, coin)
         length += more
         gain += int64(length + 1 >= LONG) - int64(more >= LONG)
-    chains[count - 1] = chain_of(one, other, length + 1)
-    tally(graph, keys, chains[count - 1], 1)
+    chains[count - 1] = pack_chain(one, other, length + 1)
+    update_keys(graph, keys, chains[count - 1], 1)
     return count, gain
 
 
@@ -108,16 +125,16 @@ def cut(graph: Graph, strings: Array, chains: Array, count: int, keys: Array, k:
 
     Returns the new count of chains, the coins, and the gain in long chains.
     """
-    one, other, given = parts(chains[k])
-    tally(graph, keys, chains[k], -1)
-    count = count - 1
+    one, other, given = unpack_chain(chains[k])
+    update_keys(graph, keys, chains[k], -1)
+    count -= 1
     gain = 0
     chains[k] = chains[count]
     lost = 2 if one == other else 1  # strings, at each end
     if one == other and strings[one] == 3:  # the junction falls too, with the chain behind it
         one, behind = _detach(graph, chains, count, keys, one)
-        count = count - 1
-        given = given + 1 + behind
+        count -= 1
+        given += 1 + behind
         other = one
         lost = 1
     for end in range(1 + (one != other)):
@@ -129,19 +146,19 @@ def cut(graph: Graph, strings: Array, chains: Array, count: int, keys: Array, k:
 
 
 @cpu_rule
-def price_of(chain: int) -> int:
-    """A chain of two is opened in the middle, where it cannot be declined."""
-    one, _, length = parts(chain)
-    return TWO_PAIRS if one == RING else PAIR if length >= LONG else CANNOT_DECLINE
+def decline_cost(chain: int) -> int:
+    """What declining this chain costs, once it is opened. One of two is opened in the middle, which forbids that."""
+    one, _, length = unpack_chain(chain)
+    if one == RING:
+        return TWO_PAIRS
+    return PAIR if length >= LONG else CANNOT_DECLINE
 
 
 @cpu_rule
 def take_all(graph: Graph, free: Array, left: Array, before: Array, strings: Array) -> tuple[int, int, int]:
-    """Take every coin that can be taken. Fills in the strings `left`, and each coin's `before` and now.
+    """Take every coin that can be taken. Fills in the edges `left`, and each coin's strings `before` and after.
 
-    Returns the coins taken, those that stay, and how many must be declined to pass the move on. A run of coins
-    that ends at the ground, or at a coin that stays, can be left with its last two. One that hangs free can be
-    left as two pairs, if it has a string with more strings at both ends.
+    Returns the number of coins taken, the number that stay, and the cost of declining.
     """
     for coin in range(PLACES):
         before[coin] = 0
@@ -166,30 +183,40 @@ def take_all(graph: Graph, free: Array, left: Array, before: Array, strings: Arr
     for coin in range(GROUND):
         taken += (before[coin] > 0) & (strings[coin] == 0)
         staying += strings[coin] > 0
-    price = CANNOT_DECLINE
+    return taken, staying, _cheapest_decline(graph, free, left, before, strings)
+
+
+@cpu_rule
+def _cheapest_decline(graph: Graph, free: Array, left: Array, before: Array, strings: Array) -> int:
+    """After `take_all`: the fewest of the taken coins that could have been left, to pass the move on.
+
+    A run of coins that ends at the ground, or at a coin that stays, can be left with its last two. One that hangs
+    free can be left as two pairs, if it has a string with more strings at both ends.
+    """
+    cost = CANNOT_DECLINE
     for edge in range(len(free)):
-        if free[edge] and not left[edge] and price != PAIR:
+        if free[edge] and not left[edge] and cost != PAIR:
             inner = anchors = 0
             for end in range(2):
                 coin = graph.ends[edge, end]
                 stays = coin == GROUND or strings[coin] > 0
-                anchors = anchors + stays
-                inner = inner + (not stays and before[coin] >= 2)
+                anchors += stays
+                inner += not stays and before[coin] >= 2
             if inner + anchors == 2:
-                price = PAIR if anchors else TWO_PAIRS
-    return taken, staying, price
+                cost = PAIR if anchors else TWO_PAIRS
+    return cost
 
 
 @cpu_rule
 def list_chains(graph: Graph, left: Array, strings: Array, chains: Array, keys: Array) -> int:
     """The chains and keys of the quiet position that `take_all` has left. Returns their count."""
     count = 0
-    for lane in range(graph.lanes):
-        keys[lane] = 0
+    for column in range(graph.hashes):
+        keys[column] = 0
     for edge in range(len(left)):
         if left[edge]:
-            chains[count] = chain_of(graph.ends[edge, 0], graph.ends[edge, 1], 0)
-            tally(graph, keys, chains[count], 1)
+            chains[count] = pack_chain(graph.ends[edge, 0], graph.ends[edge, 1], 0)
+            update_keys(graph, keys, chains[count], 1)
             count += 1
     for coin in range(GROUND):
         if strings[coin] == 2:
