@@ -1,6 +1,9 @@
-"""Compare the algorithms on all six environments, and write docs/results.md. Name some to run only those.
+"""Compare the algorithms on all six environments, and write the tables and curves of docs/results.md.
 
-Run it as `python -m scripts.make_results`. The text before the first table is kept as it is.
+    python -m scripts.make_results                  # every section
+    python -m scripts.make_results jump-runner-4    # this section alone
+
+The text before the first section is kept as it is, so check it against the new tables.
 """
 
 import shlex
@@ -9,6 +12,9 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from neuro_agents.common.files import replacing
 from neuro_agents.runs.comparison import PLOT_FILE, TABLE_FILE
@@ -16,11 +22,12 @@ from scripts.benchmarks.__main__ import hardware
 
 DOCS = Path(__file__).parents[1] / "docs"
 EASY = "--goal 0.99 --set validation_episodes=1000 --time-limit 10"
+HARD = "--goal 0.9 --set validation_episodes=1000 --time-limit 30"
 CONTESTS = {
     "jump-runner-1": f"--seeds 3 {EASY}",
     "jump-runner-2": f"--seeds 3 {EASY}",
     "jump-runner-3": f"--seeds 5 {EASY}",
-    "jump-runner-4": "--seeds 3 --goal 0.9 --set validation_episodes=1000 --time-limit 30",
+    "jump-runner-4": f"--seeds 3 --algos ga,snes,cmaes,ppo,dqn {HARD}",
     "tic-tac-toe": "--seeds 3 --algos ga,ppo,dqn,q-learning --time-limit 8",
     "dots-and-boxes": "--seeds 3 --time-limit 15",
 }
@@ -36,11 +43,20 @@ def section(env: str) -> str:
     return f"{env}\n\n`neuro-envs {command}`, on {hardware('cpu')}:\n\n{table}\n![Curves](images/compare-{env}.png)\n"
 
 
-if __name__ == "__main__":
-    for env in sys.argv[1:] or CONTESTS:
+def main(
+    envs: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(CONTESTS)}. By default all.")] = None,
+) -> None:
+    """Run the comparisons again, and replace their sections of docs/results.md."""
+    for unknown in set(envs or ()) - set(CONTESTS):
+        raise typer.BadParameter(f"there is no section {unknown!r}")
+    for env in envs or CONTESTS:
         new = section(env)
         introduction, *old = (DOCS / "results.md").read_text(encoding="utf-8").split("\n## ")
         sections = {text.partition("\n")[0]: text for text in [*old, new]}
         page = "\n## ".join([introduction, *(sections[name] for name in CONTESTS if name in sections)])
         with replacing(DOCS / "results.md") as temporary:
             temporary.write_text(page, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -4,7 +4,6 @@ import importlib
 import json
 import platform
 import re
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,10 +11,13 @@ import typer
 
 from neuro_agents.common.files import replacing, write_json
 from neuro_envs.backends.thread_pool import THREADS
+from scripts.benchmarks.measure import Row
 
 DOCS = Path(__file__).parents[2] / "docs"
 FIGURES = DOCS / "speed.json"
 PAGE = DOCS / "speed.md"
+COLUMNS = {"what": "What", "ours": "Ours", "peer": "Peer", "result": "Ratio"}
+"""The fields of a `Row` that are published, with their headings."""
 GROUPS = {
     "runner": ("runner:environments", "Runner environments"),
     "rollout": ("runner:rollouts", "Fused rollout"),
@@ -34,7 +36,7 @@ GROUPS = {
     "mnist": ("tuning:gains", "The particle swarm on MNIST"),
     "dashboard": ("dashboard:rows", "The dashboard"),
     "ray": ("scaling_out:ray", "Workers on Ray"),
-    "cart-pole": ("scaling_out:cart_pole", "The general path"),
+    "cart-pole": ("scaling_out:cart_pole", "A foreign environment: CartPole"),
     "interfaces": ("width:interfaces", "Every interface, small and large"),
     "trainers": ("width:trainers", "Every trainer and command"),
     "tenfold": ("width:tenfold", "Ten times the size"),
@@ -52,9 +54,17 @@ def hardware(device: str) -> str:
     return f"{THREADS} core{'s' * (THREADS > 1)} of {name[1] if name else platform.machine()}"
 
 
-def line(row: dict[str, Any]) -> str:
-    target = row["target"] + (" **(not met)**" if row["met"] is False else "")
-    return f"| {row['what']} | {row['ours']} | {row['peer']} | {row['result']} | {target} |"
+def terminal_line(row: Row) -> str:
+    """With the target, which is for whoever measures and stays out of the page."""
+    target = row.target + (" (not met)" if row.met is False else "")
+    return f"| {row.what} | {row.ours} | {row.peer} | {row.result} | {target} |"
+
+
+def table(rows: list[dict[str, str]]) -> list[str]:
+    """The lines of a Markdown table, without the columns that are empty."""
+    columns = [column for column in COLUMNS if any(row[column] for row in rows)]
+    header, *body = ("| " + " | ".join(row[column] for column in columns) + " |" for row in [COLUMNS, *rows])
+    return [header, "|---" * len(columns) + "|", *body]
 
 
 def page(figures: dict[str, Any]) -> str:
@@ -64,35 +74,44 @@ def page(figures: dict[str, Any]) -> str:
         for device in ("cpu", "cuda"):
             if measured := figures.get(f"{group}/{device}"):
                 lines += [f"`python -m scripts.benchmarks {group} --device {device}`, on {measured['hardware']}:", ""]
-                lines += [
-                    "| What | Ours | Peer | Ratio | Target |",
-                    "|---|---|---|---|---|",
-                    *map(line, measured["rows"]),
-                    "",
-                ]
+                lines += [*table(measured["rows"]), ""]
     return "\n".join(lines)
+
+
+def stored_figures() -> dict[str, Any]:
+    return json.loads(FIGURES.read_text(encoding="utf-8")) if FIGURES.exists() else {}
+
+
+def write_page() -> None:
+    with replacing(PAGE) as temporary:
+        temporary.write_text(page(stored_figures()), encoding="utf-8")
 
 
 def main(
     groups: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(GROUPS)}. By default all.")] = None,
     device: str = "cpu",
-    write: Annotated[bool, typer.Option("--write", help="Put the figures into docs/speed.md.")] = False,
+    write: Annotated[bool, typer.Option("--write", help="Put the figures into docs/speed.json and speed.md.")] = False,
+    page_only: Annotated[
+        bool, typer.Option("--page-only", help="Measure nothing: rebuild docs/speed.md from docs/speed.json.")
+    ] = False,
 ) -> None:
     """Time neuro-envs beside its peers."""
     for unknown in set(groups or ()) - set(GROUPS):
         raise typer.BadParameter(f"there is no group {unknown!r}")
+    if page_only:
+        if groups:
+            raise typer.BadParameter("--page-only rebuilds the whole page, and takes no groups")
+        write_page()
+        return
     for group in groups or GROUPS:
         file, function = GROUPS[group][0].split(":")
         rows = []
         for row in getattr(importlib.import_module(f"scripts.benchmarks.{file}"), function)(device):
-            rows.append(asdict(row))
-            print(line(rows[-1]), flush=True)
+            print(terminal_line(row), flush=True)
+            rows.append({column: getattr(row, column) for column in COLUMNS})
         if write and rows:
-            figures = json.loads(FIGURES.read_text(encoding="utf-8")) if FIGURES.exists() else {}
-            figures[f"{group}/{device}"] = {"hardware": hardware(device), "rows": rows}
-            write_json(FIGURES, figures)
-            with replacing(PAGE) as temporary:
-                temporary.write_text(page(figures), encoding="utf-8")
+            write_json(FIGURES, stored_figures() | {f"{group}/{device}": {"hardware": hardware(device), "rows": rows}})
+            write_page()
 
 
 if __name__ == "__main__":

@@ -9,8 +9,7 @@ import numpy as np
 
 import neuro_agents as na
 from neuro_agents.evaluation.board_scores import losable_games
-from neuro_envs import make_game
-from neuro_envs.core.batch import Batch
+from neuro_envs import make_batch
 from neuro_envs.dots_and_boxes.observations import DECLINES
 from scripts.benchmarks.measure import Row, duration
 
@@ -83,15 +82,15 @@ def boxes(device: str) -> Iterator[Row]:
 
 def double_deals(agent: na.Agent, games: int = 2000) -> tuple[int, int]:
     """In the agent's own games: how often `hard` would decline boxes, and how often the agent does so there."""
-    batch = Batch(make_game(agent.env_id, **agent.env_kwargs), games)
-    report = batch.reset(0)
+    batch = make_batch(agent.env_id, games, **agent.env_kwargs)
+    step = batch.reset(0)
     chances = 0
     taken = 0
-    while not report.ended.all():
+    while not step.ended.all():
         advised = batch.opponent_moves("hard")
-        actions = agent.act(report.observations)
-        declines = report.observations[np.arange(games), advised, DECLINES] > 0
-        chances = chances + declines.sum()
-        taken = taken + (declines & (actions == advised)).sum()
-        report = batch.step(actions)
+        actions = agent.act(step.observations)
+        declines = step.observations[np.arange(games), advised, DECLINES] > 0
+        chances += declines.sum()
+        taken += (declines & (actions == advised)).sum()
+        step = batch.step(actions)
     return chances, taken
