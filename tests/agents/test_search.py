@@ -1,3 +1,5 @@
+"""Tree search, the solver's choice of moves, self-play and tournaments."""
+
 import json
 import pickle
 from dataclasses import replace
@@ -10,11 +12,13 @@ import neuro_agents as na
 from neuro_agents.evaluation.board_scores import losable_games
 from neuro_agents.evaluation.tournaments import Match, ratings
 from neuro_agents.models.shipped import shipped_models
+from neuro_agents.search import gumbel, thinking
 from neuro_agents.search.gumbel import Search
-from neuro_agents.search.proofs import Proofs
+from neuro_agents.search.move_solver import MoveSolver
 from neuro_envs import UsageError, make_game
 from neuro_envs.core.batch import Batch
-from neuro_envs.core.two_player import OPPONENTS
+from neuro_envs.core.two_player import OPPONENTS, movers_lead
+from neuro_envs.dots_and_boxes import solver
 from support import make
 
 
@@ -30,33 +34,66 @@ def test_search_with_no_knowledge_finds_the_oracles_result(name, played):
     batch = Batch(game, 200)
     batch.reset(0)
     for _ in range(played):
-        report = batch.step(batch.opponent_moves("easy"))
+        step = batch.step(batch.opponent_moves("easy"))
 
-    def clueless(observations):
+    def uniform_network(observations):
         return np.zeros((len(observations), game.rules.actions)), np.zeros(len(observations))
 
-    found, prover = Search(batch, clueless, 800, 8, report.masks).run(), game.prover()
-    for s, move in zip(map(batch.state, range(200)), found.moves, strict=True):
+    result = Search(batch, uniform_network, simulations=800, width=8, allowed=step.masks).run()
+    prover = game.prover()
+    for s, move in zip(map(batch.state, range(200)), result.moves, strict=True):
         prover.consider(s, 10**6)
-        lead = s.lead * (1 - 2 * s.turn)
+        lead = movers_lead(s)
         assert prover.keeps(move, min(prover.value(), 1 - lead)) or lead + prover.value() < 0
-    assert np.allclose(found.policies.sum(1), 1)
-    assert not found.policies[report.masks == 0].any()
+    assert np.allclose(result.policies.sum(1), 1)
+    assert not result.policies[step.masks == 0].any()
 
 
-def test_the_shipped_player_is_small_thinks_for_100_ms_and_beats_hard():
+def test_the_shipped_player_is_small_and_beats_hard():
     assert shipped_models()["dots-and-boxes"].stat().st_size < 5e6
-    assert champion().budget.seconds == 0.1
     players = {"hard": "hard", "search": champion().thinking(simulations=160)}
     assert na.tournament("dots-and-boxes", players, games=20).matches[0].losses >= 17
+
+
+class FakeClock:
+    """A `perf_counter` on which 1 ms passes at each reading, however fast the machine is."""
+
+    def __init__(self):
+        self.seconds = 0.0
+
+    def __call__(self):
+        self.seconds += 0.001
+        return self.seconds
+
+
+def test_the_shipped_player_thinks_for_100_ms_a_move(monkeypatch):
+    """It plays both sides of a game, so that the search and the solver each have more to do than time allows."""
+    agent = champion()
+    env = make("dots-and-boxes", **agent.env_kwargs | {"opponent": None})
+    observation, _ = env.reset(seed=0)
+    agent.act(observation)  # the first move also warms up
+    clock = FakeClock()
+    for module in (thinking, gumbel, solver):
+        monkeypatch.setattr(module, "perf_counter", clock)
+    durations = []
+    ended = False
+    while not ended:
+        began = clock.seconds
+        move = agent.act(observation)
+        durations.append(clock.seconds - began)
+        observation, _, ended, _, _ = env.step(move)
+    assert durations[0] > 0.08  # no solver reaches the empty board, so the search gets all the time
+    assert max(durations) <= 0.1
 
 
 def test_it_is_an_opponent_in_an_environment_of_another_size_and_takes_what_theory_gives():
     env = make("dots-and-boxes", rows=2, cols=3, opponent=champion().thinking(simulations=64), seat="first")
     for seed in range(5):
-        (_, info), ended = env.reset(seed=seed), False
+        _, info = env.reset(seed=seed)
+        ended = False
         while not ended:
-            *_, ended, _, info = env.step(np.random.default_rng(seed).choice(np.flatnonzero(info["action_mask"])))
+            move = np.random.default_rng(seed).choice(np.flatnonzero(info["action_mask"]))
+            _, _, ended, _, info = env.step(move)
         assert env.unwrapped.state.lead <= -2
 
 
@@ -71,7 +108,8 @@ def test_it_plays_an_optimal_move_in_the_reference_positions(reference_data):
 def test_a_budget_is_kept_by_files_copies_and_names_and_the_mask_is_obeyed(tmp_path):
     na.save(champion().thinking(simulations=8), tmp_path / "a.safetensors")
     agent = pickle.loads(pickle.dumps(na.load(tmp_path / "a.safetensors")))
-    assert (agent.budget.simulations, na.load("dots-and-boxes@0").budget) == (8, None)
+    assert agent.budget.simulations == 8
+    assert na.load("dots-and-boxes@0").budget is None
     assert na.load("dots-and-boxes@0.5").on(opponent="easy").budget.seconds == 0.5
     observation = make("dots-and-boxes", observation="chains", seat="first").reset()[0]
     assert agent.act(observation, np.isin(np.arange(49), (3, 40))) in (3, 40)
@@ -114,7 +152,8 @@ def test_ratings_follow_the_elo_formula_and_their_intervals_narrow():
     def rated(games):
         return ratings(["a", "b", "c"], [Match("a", "b", games, 0, 3 * games), Match("b", "c", games, 0, 3 * games)])
 
-    few, many = rated(25), rated(10_000)
+    few = rated(25)
+    many = rated(10_000)
     assert [(r.player, round(r.elo)) for r in many] == [("c", 382), ("b", 191), ("a", 0)]  # 400 log10(3) a step
     error = 400 / np.log(10) / np.sqrt(100 * 3 / 16)
     assert np.diff(few[1].interval)[0] == pytest.approx(2 * 1.96 * error, rel=0.15)
@@ -133,4 +172,4 @@ def test_a_drawn_position_gets_the_move_that_the_other_player_may_answer_wrongly
     game = replace(make_game("tic-tac-toe", opponent=None), players={"easy": OPPONENTS["easy"]})
     batch = Batch(game, 1)
     batch.reset(0, {"moves": [0, 4]})
-    assert Proofs(game.prover(), batch, 10**6, np.inf).narrow([5, 7, 1]) == [1]
+    assert MoveSolver(game.prover(), batch, 10**6, np.inf).narrow([5, 7, 1]) == [1]

@@ -1,1 +1,1 @@
-"""Thinking before a move in any two-player game: tree search, and the solver where it reaches."""
+"""Search for two-player games: Gumbel tree search, and the game's exact solver where a position is small enough."""

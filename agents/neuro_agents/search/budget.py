@@ -1,4 +1,4 @@
-"""How much an agent may think."""
+"""The search budget: how much time, or how many simulations, an agent spends on a move."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ MAX_SIMULATIONS = 20_000
 
 @checked
 class Budget:
-    """For each move. Only `simulations` gives the same moves on any machine."""
+    """The limit for one move. With `simulations` the moves are the same on any machine; with `seconds` they vary."""
 
     seconds: Annotated[float, Field(ge=0.01, le=60)] | None = None
     simulations: Annotated[int, Field(ge=1, le=MAX_SIMULATIONS)] | None = None

@@ -1,0 +1,108 @@
+"""Choosing a move with the game's exact solver: a proven win, or else the safe move that sets the best trap."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from neuro_envs import OutOfReachError
+from neuro_envs.core.batch import Batch
+from neuro_envs.core.two_player import PERFECT, Prover, movers_lead
+from neuro_envs.kit import State
+
+MAX_MOVES_FOR_MARGIN = 24  # with more legal moves than this, solve only for who wins, and not by how much
+TRAP_SAMPLES = 12  # the opponent's replies that are sampled for each candidate trap
+
+LOSS_POINTS = 0
+DRAW_POINTS = 1
+WIN_POINTS = 2
+
+
+class MoveSolver:
+    """Solves the one position in `batch`. It gives up after `effort` on any one position, or at the `deadline`.
+
+    As for the `Prover`, a value is the lead that the player to move can still add.
+    """
+
+    def __init__(self, prover: Prover, batch: Batch, effort: int, deadline: float) -> None:
+        self._prover = prover
+        self._batch = batch
+        self._effort = effort
+        self._deadline = deadline
+        self._state = batch.state(0)
+        # Updated after each proof, so that what was proved so far is not lost when the solver gives up.
+        self._candidates: list[int] = []
+
+    def narrow(self, moves: list[int]) -> list[int]:
+        """Of `moves`, given best first, those that are not ruled out. With enough time, only one is left."""
+        self._candidates = moves
+        if self._prover.is_promising(self._state, self._effort):
+            with suppress(OutOfReachError):
+                self._solve(moves)
+        return self._candidates
+
+    def _consider(self, state: State) -> None:
+        self._prover.consider(state, self._effort, self._deadline)
+
+    def _solve(self, moves: list[int]) -> None:
+        value_to_draw = -movers_lead(self._state)
+        value_to_win = value_to_draw + 1
+        self._consider(self._state)
+        proven_value = None
+        if wins := self._find_move(moves, value_to_win):
+            proven_value = value_to_win
+        elif self._find_move(moves, value_to_draw):
+            proven_value = value_to_draw
+        else:
+            self._candidates = moves
+        if len(moves) <= MAX_MOVES_FOR_MARGIN:
+            proven_value = self._prover.value()
+            optimal = (move for move in moves if self._prover.keeps(move, proven_value))
+            self._candidates = [next(optimal, self._candidates[0])]
+        if not wins:
+            self._set_trap(moves, proven_value)
+
+    def _find_move(self, moves: list[int], value: int) -> bool:
+        """Drop candidates until the first one secures `value`, and keep only that. False if none does."""
+        self._candidates = list(moves)
+        while len(self._candidates) > 1 and not self._prover.keeps(self._candidates[0], value):
+            del self._candidates[0]
+        if not self._prover.keeps(self._candidates[0], value):
+            return False
+        self._candidates = self._candidates[:1]
+        return True
+
+    def _set_trap(self, moves: list[int], proven_value: int | None) -> None:
+        """Of the moves that keep `proven_value`, pick the one that the best heuristic player answers worst."""
+        is_drawn = proven_value is not None and movers_lead(self._state) + proven_value == 0
+        best_points = TRAP_SAMPLES * (DRAW_POINTS if is_drawn else LOSS_POINTS)
+        players = self._batch.game.players
+        heuristics = [name for name in players if players[name] != PERFECT]
+        strongest_heuristic = max(heuristics, key=players.__getitem__)
+        for move in moves:
+            self._consider(self._state)
+            if proven_value is not None and not self._prover.keeps(move, proven_value):
+                continue
+            points = self._points_against(strongest_heuristic, move)
+            if points > best_points:
+                best_points = points
+                self._candidates = [move]
+            if best_points == TRAP_SAMPLES * WIN_POINTS:
+                return
+
+    def _points_against(self, opponent: str, move: int) -> int:
+        """The total points after `move`, over a sample of the opponent's replies."""
+        trials = self._batch.clone(np.zeros(TRAP_SAMPLES, int))
+        trials.play_against(opponent)
+        trials.reseed(np.arange(TRAP_SAMPLES))
+        trials.step(np.full(TRAP_SAMPLES, move))
+        return sum(self._points(trials.state(i)) for i in range(TRAP_SAMPLES))
+
+    def _points(self, state: State) -> int:
+        """The points of the player to move, with perfect play from here."""
+        lead = movers_lead(state)
+        if state.over:
+            return DRAW_POINTS + int(np.sign(lead))
+        self._consider(state)
+        if not self._prover.reaches(-lead):
+            return LOSS_POINTS
+        return WIN_POINTS if self._prover.reaches(1 - lead) else DRAW_POINTS
