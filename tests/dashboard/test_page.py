@@ -1,4 +1,4 @@
-"""The page, in a real Chromium."""
+"""The dashboard's page, in a real Chromium."""
 
 import json
 import os
@@ -13,16 +13,21 @@ from scripts.serving import CHROMIUM, browser_page
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 
+# Positions of the speed slider.
+SLOWEST = "0"
+FASTEST = "7"
+
 
 @pytest.fixture
 def page(server):
     """Fails on a console error, or a request to anywhere else."""
+    address, _ = server
     problems = []
     with browser_page(has_touch=True) as page:
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("pageerror", problems.append)
-        page.on("request", lambda request: request.url.startswith(server[0]) or problems.append(request.url))
-        page.goto(server[0])
+        page.on("request", lambda request: request.url.startswith(address) or problems.append(request.url))
+        page.goto(address)
         page.wait_for_selector("#evolve")
         yield page
         assert page.inner_text("#notice") == ""
@@ -35,7 +40,7 @@ def wait_for(page, selector, pattern):
 
 
 def test_level_3_evolves_to_a_pass_through_a_pause_and_a_reload_and_its_model_goes_out_and_in(page, tmp_path):
-    page.fill("#speed", "0")
+    page.fill("#speed", SLOWEST)
     page.fill("#population", "64")
     page.press("#population", "Enter")
     wait_for(page, "#status", "Training: 1 generation")
@@ -51,7 +56,7 @@ def test_level_3_evolves_to_a_pass_through_a_pause_and_a_reload_and_its_model_go
     page.select_option("#generations", "1")
     wait_for(page, "#showing", "Generation 1, replayed")
     page.click("#live")
-    page.fill("#speed", "7")
+    page.fill("#speed", FASTEST)
     page.click("#pause")
     wait_for(page, "#status", "Passed")
     wait_for(page, "#caption", "passed")
@@ -81,7 +86,7 @@ def test_the_runner_is_played_to_its_end_by_key_and_by_touch(page):
 def test_tic_tac_toe_is_played_by_keyboard_with_verdicts_undo_and_a_reload(page):
     page.click("nav >> text=Play")
     page.select_option("#play-env", "tic-tac-toe")
-    page.select_option("#python_opponent", "tic-tac-toe-imitation")
+    page.select_option("#opponent", "tic-tac-toe-imitation")
     page.select_option("#adviser", "tic-tac-toe")
     page.press("#new-game", "Enter")
     page.wait_for_selector("#moves :focus[value='0']")
@@ -91,7 +96,8 @@ def test_tic_tac_toe_is_played_by_keyboard_with_verdicts_undo_and_a_reload(page)
     page.wait_for_selector("#moves :focus")
     page.reload()
     page.wait_for_selector("#moves button")
-    assert (page.locator("#moves button").count(), page.locator("#moves [value='4']").count()) == (7, 0)
+    assert page.locator("#moves button").count() == 7
+    assert page.locator("#moves [value='4']").count() == 0
     page.press("#undo", "Enter")
     page.wait_for_selector("#moves [value='4']")
     assert play_to_the_end(page) in ("O wins. You lose.", "Draw")
@@ -112,7 +118,7 @@ def test_dots_and_boxes_is_played_against_the_shipped_player(page):
     page.wait_for_selector("#moves [value='48']")
     page.select_option("#play-options [name=rows]", "2")
     page.select_option("#play-options [name=cols]", "3")
-    page.select_option("#python_opponent", "dots-and-boxes")
+    page.select_option("#opponent", "dots-and-boxes")
     page.check("#hints")
     page.wait_for_selector("#moves .loss")
     assert play_to_the_end(page).endswith("Blue wins. You lose.")
@@ -120,9 +126,10 @@ def test_dots_and_boxes_is_played_against_the_shipped_player(page):
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such file names")
 def test_runs_are_drawn_and_their_names_stay_text(page, server, tmp_path):
+    _, runs = server
     name = "<img src=x onerror=alert(1)>"
     shutil.unpack_archive(Path(__file__).parents[1] / "data/format-1.zip", tmp_path)
-    shutil.copytree(tmp_path / "ga", server[1] / name, copy_function=shutil.copy)
+    shutil.copytree(tmp_path / "ga", runs / name, copy_function=shutil.copy)
     page.click("nav >> text=Runs")
     page.wait_for_selector("#runs-return polyline", state="attached")
     assert name in page.inner_text("#run-list")

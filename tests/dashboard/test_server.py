@@ -1,3 +1,5 @@
+"""The dashboard's REST API and WebSocket, on a real server."""
+
 import json
 import pickle
 import time
@@ -14,21 +16,42 @@ from neuro_agents.models.shipped import shipped_models
 from support import make
 
 ENDLESS = {"env": "jump-runner-4", "settings": {"population": 16, "time_limit": 600}}
+JSON = {"content-type": "application/json"}
+WAIT_SECONDS = 120  # a first use compiles
+POLL_SECONDS = 0.05
 
 
 @pytest.fixture
-def client(server):
-    with httpx.Client(base_url=server[0], timeout=120, trust_env=False) as client:
+def address(server):
+    address, _ = server
+    return address
+
+
+@pytest.fixture
+def runs(server):
+    _, runs = server
+    return runs
+
+
+@pytest.fixture
+def socket_url(address):
+    return address.replace("http", "ws") + "/stage"
+
+
+@pytest.fixture
+def client(address):
+    with httpx.Client(base_url=address, timeout=WAIT_SECONDS, trust_env=False) as client:
         yield client
         if client.post("/api/training/stop").is_success:
-            until(client, lambda state: state["status"] == "ended")
+            wait_until(client, lambda state: state["status"] == "ended")
 
 
-def until(client, condition):
-    for _ in range(2400):
+def wait_until(client, condition):
+    """Poll the training until its state meets the condition, and return that state."""
+    for _ in range(round(WAIT_SECONDS / POLL_SECONDS)):
         if condition(state := client.get("/api/training").json()):
             return state
-        time.sleep(0.05)
+        time.sleep(POLL_SECONDS)
     raise AssertionError(state)
 
 
@@ -48,8 +71,11 @@ def until(client, condition):
 )
 def test_the_workshops_call(client, board, strategy, after):
     reply = client.get("/player", params={"gameBoard": board, "strategy": strategy})
-    assert (reply.status_code, set(reply.json())) == (200, {"gameBoard", "successful", "message"})
-    assert (reply.json()["gameBoard"], reply.json()["successful"]) == (after or board, after is not None)
+    assert reply.status_code == 200
+    answer = reply.json()
+    assert set(answer) == {"gameBoard", "successful", "message"}
+    assert answer["gameBoard"] == (after or board)
+    assert answer["successful"] == (after is not None)
 
 
 def test_a_move_comes_with_the_softmax_of_the_legal_scores(client):
@@ -64,28 +90,28 @@ def test_a_move_comes_with_the_softmax_of_the_legal_scores(client):
 
 def test_the_verdicts_are_the_solvers(client):
     verdicts = client.post("/api/verdicts", json={"env": "tic-tac-toe", "moves": [0, 4, 8]}).json()
-    assert {move: v["outcome"] for move, v in verdicts.items()} == dict.fromkeys("1357", "draw") | dict.fromkeys(
-        "26", "loss"
-    )
+    outcomes = {move: verdict["outcome"] for move, verdict in verdicts.items()}
+    assert outcomes == {"1": "draw", "2": "loss", "3": "draw", "5": "draw", "6": "loss", "7": "draw"}
     assert client.post("/api/verdicts", json={"env": "dots-and-boxes"}).json() is None
 
 
-def test_a_training_pauses_steps_and_ends_as_it_would_on_the_command_line(client, server):
-    order = {"env": "jump-runner-4", "seed": 3, "settings": {"population": 16, "generations": 30}, "paced": True}
-    name = client.post("/api/training", json=order).json()["name"]
+def test_a_training_pauses_steps_and_ends_as_it_would_on_the_command_line(client, runs):
+    request = {"env": "jump-runner-4", "seed": 3, "settings": {"population": 16, "generations": 30}, "paced": True}
+    name = client.post("/api/training", json=request).json()["name"]
     client.post("/api/training/pause")
-    paused = until(client, lambda state: state["status"] == "paused")["generations"]
+    paused = wait_until(client, lambda state: state["status"] == "paused")["generations"]
     client.post("/api/training/step")
-    assert until(client, lambda s: s["status"] == "paused" and s["generations"] > paused)["generations"] == paused + 1
+    stepped = wait_until(client, lambda state: state["status"] == "paused" and state["generations"] > paused)
+    assert stepped["generations"] == paused + 1
     client.post("/api/training/resume")  # and as no page is watching, it goes on by itself
-    state = until(client, lambda state: state["status"] == "ended")
-    local = na.train("jump-runner-4", seed=3, **order["settings"])
+    state = wait_until(client, lambda state: state["status"] == "ended")
+    local = na.train("jump-runner-4", seed=3, **request["settings"])
     assert [record["best"] for record in state["records"]] == [record.best for record in local.history]
-    assert (na.load(server[1] / name).weights == local.agent.weights).all()
+    assert (na.load(runs / name).weights == local.agent.weights).all()
     assert client.get("/api/curve", params={"run": name}).json() == state["records"]
 
 
-BAD = [
+BAD_REQUESTS = [
     ("/api/training", ENDLESS, 409, "under way"),
     ("/api/training", {"env": "os:path"}, 422, "env must be"),
     ("/api/training", {"env": "tic-tac-toe", "settings": {"population": 10**9}}, 422, "population"),
@@ -110,16 +136,16 @@ BAD = [
 
 def test_bad_requests_get_their_cause_and_leave_a_training_unharmed(client):
     refused = client.post("/api/training", json={"env": "tic-tac-toe", "algo": "classic"})
-    assert (refused.status_code, "for the jump-runner" in refused.text) == (422, True)
+    assert refused.status_code == 422
+    assert "for the jump-runner" in refused.text
     name = client.post("/api/training", json=ENDLESS).json()["name"]
-    for path, body, status, cause in BAD:
-        reply = client.post(path, content=json.dumps(body), headers={"content-type": "application/json"})
-        assert (reply.status_code, cause in reply.json()["detail"]) == (status, True), (body, reply.text)
-    assert (
-        client.post("/api/move", content="[" * 10**5, headers={"content-type": "application/json"}).status_code == 400
-    )
+    for path, body, status, cause in BAD_REQUESTS:
+        reply = client.post(path, content=json.dumps(body), headers=JSON)
+        assert reply.status_code == status, (body, reply.text)
+        assert cause in reply.json()["detail"], (body, reply.text)
+    assert client.post("/api/move", content="[" * 10**5, headers=JSON).status_code == 400
     done = client.get("/api/training").json()["generations"]
-    assert until(client, lambda state: state["generations"] > done)["name"] == name
+    assert wait_until(client, lambda state: state["generations"] > done)["name"] == name
 
 
 @pytest.mark.parametrize(
@@ -133,23 +159,23 @@ def test_bad_requests_get_their_cause_and_leave_a_training_unharmed(client):
         {"sec-fetch-site": "cross-site"},
     ],
 )
-def test_other_origins_and_host_names_are_refused(client, server, headers):
-    assert server[0].startswith("http://127.0.0.1:")
+def test_other_origins_and_host_names_are_refused(client, address, socket_url, headers):
+    assert address.startswith("http://127.0.0.1:")
     assert client.get("/api/models", headers=headers).status_code == 403
     if "host" not in headers:
         with pytest.raises(InvalidStatus, match="403"):
-            connect(server[0].replace("http", "ws") + "/stage", additional_headers=headers, proxy=None)
+            connect(socket_url, additional_headers=headers, proxy=None)
 
 
 @pytest.mark.parametrize("message", ["{", "[]", b"\0", '{"generation": -1}', '{"model": "nothing"}', '{"env": "a:b"}'])
-def test_a_socket_is_told_what_was_wrong(server, message):
-    with connect(server[0].replace("http", "ws") + "/stage", proxy=None) as socket:
+def test_a_socket_is_told_what_was_wrong(socket_url, message):
+    with connect(socket_url, proxy=None) as socket:
         socket.send(message)
         assert json.loads(socket.recv())["error"]
 
 
-def test_nothing_outside_the_runs_folder_is_read_or_written(client, server):
-    runs, model = server[1], shipped_models()["jump-runner-1"].read_bytes()
+def test_nothing_outside_the_runs_folder_is_read_or_written(client, runs):
+    model = shipped_models()["jump-runner-1"].read_bytes()
     (runs.parent / "outside").mkdir()
     (runs.parent / "outside/model.safetensors").write_bytes(model)
     runs.mkdir(exist_ok=True)
@@ -171,4 +197,5 @@ def test_an_upload_must_be_a_model_of_our_games(client, tmp_path):
         (bytes(2**24 + 1), 413, "16,777,216 bytes"),
     ]:
         reply = client.post("/api/uploads", params={"name": "a.pt"}, content=content)
-        assert (reply.status_code, cause in reply.text) == (status, True)
+        assert reply.status_code == status
+        assert cause in reply.text

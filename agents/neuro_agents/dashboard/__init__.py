@@ -1,1 +1,1 @@
-"""The server of `neuro-envs serve`. Its page draws what it is sent, and knows no rule of any game."""
+"""The web dashboard of `neuro-envs serve`. The games run on the server, and the page only draws what it is sent."""

@@ -1,4 +1,7 @@
-"""The games, models and runs that the server offers. Names are looked up, and never joined into paths."""
+"""The models and runs that the server offers: shipped, trained and uploaded.
+
+A name from a request is looked up among the files that exist. It is never joined into a path.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -18,66 +21,88 @@ from neuro_agents.task import Task
 from neuro_envs import SHORT_NAMES, UsageError
 from neuro_envs.errors import check_choice
 
-MAX_SECONDS, MAX_SIMULATIONS = 5, 5_000  # of thinking
-UPLOADS = "uploads"
+# The largest search budget for one move.
+MAX_SECONDS = 5
+MAX_SIMULATIONS = 5_000
+
+UPLOADS = "uploads"  # a folder inside the runs folder
+MAX_NAME_LENGTH = 60  # of an uploaded model
 
 
 class NotFoundError(UsageError):
-    pass
+    """A request names a model, a run or a generation that does not exist."""
+
+
+def check_env(env: Any) -> str:
+    """Return `env` if it is the short name of one of our games. The dashboard builds no other environment."""
+    return check_choice("env", env, SHORT_NAMES.values())
 
 
 @cache
-def choices(env: str) -> dict[str, list[Any]]:
-    game = Task(check_choice("env", env, SHORT_NAMES.values())).game
+def option_choices(env: str) -> dict[str, list[Any]]:
+    """The options of a game that a request may set, each with its allowed values."""
+    game = Task(check_env(env)).game
     assert game is not None
     return {name: list(values) for name, values in game.choices.items()}
 
 
-def offered(env: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """`options`, if they are all among the game's choices."""
+def check_options(env: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `options` if they are all among the game's choices."""
     for name, value in options.items():
-        allowed = choices(env)[check_choice("an option", name, choices(env))]
+        choices = option_choices(env)
+        allowed = choices[check_choice("an option", name, choices)]
         if value not in allowed:
             raise UsageError(f"{name} must be one of {', '.join(map(str, allowed))}, not {str(value)[:40]!r}")
     return dict(options)
 
 
-def _our_game(path: Path) -> str:
-    """A foreign environment is never built from a file here: its options could name any path."""
+def _checked_game(path: Path) -> str:
+    """The short name of a model's game. Other environments are refused, since their options could name any path."""
     header = read_header(path)
     if header.env_id not in SHORT_NAMES:
         raise UsageError(f"the dashboard shows only its own games, and this model is for {header.env_id}")
     env = SHORT_NAMES[header.env_id]
-    offered(
-        env, {name: value for name, value in header.env_kwargs.items() if name in choices(env) and value is not None}
-    )
+    choices = option_choices(env)
+    options = {name: value for name, value in header.env_kwargs.items() if name in choices and value is not None}
+    check_options(env, options)
     return env
 
 
-def _with_built_in_opponent(path: Path) -> Agent:
-    """A stored opponent is a model too, which none of the limits here has checked."""
-    return load(path, env_kwargs={"opponent": "random"} if read_header(path).opponent else {})
+def _load_with_built_in_opponent(path: Path) -> Agent:
+    """Replace any opponent stored in the file: it is a model too, and has passed none of the checks here."""
+    env_kwargs = {"opponent": "random"} if read_header(path).opponent else {}
+    return load(path, env_kwargs=env_kwargs)
 
 
 @lru_cache(maxsize=32)
-def _agent(path: Path, stamp: int, env: str | None, options: tuple[Any, ...], seconds: float | None) -> Agent:
+def _cached_agent(path: Path, modified: int, env: str | None, options: tuple[Any, ...], seconds: float | None) -> Agent:
+    """`modified`, the file's time, is only a part of the cache's key, so that a rewritten file is loaded again."""
     if env or options or seconds is not None:
-        agent = _agent(path, stamp, None, (), None)
-        return (agent if seconds is None else agent.thinking(seconds)).on(env, **dict(options))
-    _our_game(path)
-    agent = _with_built_in_opponent(path)
+        agent = _cached_agent(path, modified, None, (), None)
+        if seconds is not None:
+            agent = agent.thinking(seconds)
+        return agent.on(env, **dict(options))
+    _checked_game(path)
+    agent = _load_with_built_in_opponent(path)
     budget = agent.budget
     too_long = budget and ((budget.seconds or 0) > MAX_SECONDS or (budget.simulations or 0) > MAX_SIMULATIONS)
     return agent.thinking(MAX_SECONDS) if too_long else agent
 
 
+def _safe_stem(file_name: str) -> str:
+    """An uploaded file's name without its suffix, in characters that are safe in any path."""
+    stem, _, _ = file_name.rpartition(".")
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "-", stem or file_name).strip("-")
+    return safe[:MAX_NAME_LENGTH] or "model"
+
+
 class ModelStore:
     def __init__(self, runs: Path) -> None:
         self.folder = runs.resolve()
-        self._naming = Lock()
+        self._upload_lock = Lock()  # so that two uploads cannot take the same free name
 
-    def _inside(self, *patterns: str) -> Iterator[Path]:
-        """Without links that lead out of the folder."""
+    def _glob(self, *patterns: str) -> Iterator[Path]:
+        """The matching paths, except hidden ones and symbolic links, which could lead out of the folder."""
         found = (path for pattern in patterns for path in sorted(self.folder.glob(pattern)))
         return (path for path in found if path.resolve() == path and not path.name.startswith("."))
 
@@ -85,37 +110,37 @@ class ModelStore:
         return path.relative_to(self.folder).as_posix()
 
     def _files(self) -> dict[str, Path]:
-        runs = {
-            f"runs/{self._name(path.parent)}": path for path in self._inside(f"*/{MODEL_FILE}", f"*/*/{MODEL_FILE}")
-        }
-        uploads = {f"{UPLOADS}/{path.stem}": path for path in self._inside(f"{UPLOADS}/*.safetensors")}
+        trained = self._glob(f"*/{MODEL_FILE}", f"*/*/{MODEL_FILE}")
+        runs = {f"runs/{self._name(path.parent)}": path for path in trained}
+        uploads = {f"{UPLOADS}/{path.stem}": path for path in self._glob(f"{UPLOADS}/*.safetensors")}
         return shipped_models() | runs | uploads
 
     def models(self) -> list[dict[str, str]]:
         found = []
         for name, path in self._files().items():
-            with suppress(UsageError, OSError):  # not for this dashboard
-                found.append({"name": name, "env": _our_game(path)})
+            with suppress(UsageError, OSError):  # skip damaged files, and models for other environments
+                found.append({"name": name, "env": _checked_game(path)})
         return found
 
     def file(self, name: str) -> Path:
-        if not (path := shipped_models().get(name) or self._files().get(name)):
+        path = shipped_models().get(name) or self._files().get(name)  # a shipped model needs no scan of the folder
+        if not path:
             raise NotFoundError(f"there is no model {name!r}")
         return path
 
     def agent(
         self, name: str, env: str | None = None, options: Mapping[str, Any] | None = None, seconds: float | None = None
     ) -> Agent:
+        """The model `name`, on `env` with `options`, searching for `seconds` a move. Each defaults to its own."""
         path = self.file(name)
-        stamp = path.stat().st_mtime_ns
-        chosen = offered(env or _agent(path, stamp, None, (), None).task.name, options or {})
-        return _agent(
-            path, stamp, env and check_choice("env", env, SHORT_NAMES.values()), tuple(sorted(chosen.items())), seconds
-        )
+        modified = path.stat().st_mtime_ns
+        game = env or _cached_agent(path, modified, None, (), None).task.name
+        option_items = tuple(sorted(check_options(game, options or {}).items()))
+        return _cached_agent(path, modified, env and check_env(env), option_items, seconds)
 
     def add(self, file_name: str, content: bytes, env: str | None) -> dict[str, str]:
         """Check an uploaded model, and keep it under a new name. `env` is for the original game's JSON."""
-        stem = re.sub(r"[^A-Za-z0-9_-]+", "-", file_name.rpartition(".")[0] or file_name).strip("-")[:60] or "model"
+        stem = _safe_stem(file_name)
         folder = self.folder / UPLOADS
         folder.mkdir(parents=True, exist_ok=True)
         if folder.resolve() != folder:
@@ -125,18 +150,25 @@ class ModelStore:
             path = Path(scratch, stem + (".json" if is_json else ".safetensors"))
             path.write_bytes(content)
             try:
-                env = check_choice("env", env, SHORT_NAMES.values()) if is_json else _our_game(path)
-                agent = load(path, env=env) if is_json else _with_built_in_opponent(path)
+                if is_json:
+                    agent = load(path, env=check_env(env))
+                else:
+                    _checked_game(path)
+                    agent = _load_with_built_in_opponent(path)
             except UsageError as error:
                 raise UsageError(str(error).replace(str(path), path.name)) from None
-        with self._naming:
+        with self._upload_lock:
             names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
             name = next(name for name in names if not (folder / f"{name}.safetensors").exists())
             save(agent, folder / f"{name}.safetensors")
         return {"name": f"{UPLOADS}/{name}", "env": agent.task.name}
 
     def runs(self) -> dict[str, RunFolder]:
-        """The latest first."""
-        jobs = sorted(self._inside(f"*/{JOB_FILE}", f"*/*/{JOB_FILE}"), key=lambda path: -path.stat().st_mtime)
-        whole = (job.parent for job in jobs if not any(path.is_symlink() for path in job.parent.iterdir()))
-        return {self._name(path): RunFolder(path) for path in whole}
+        """The runs' folders by name, the latest first. A folder that holds a symbolic link is left out."""
+        jobs = sorted(self._glob(f"*/{JOB_FILE}", f"*/*/{JOB_FILE}"), key=lambda path: -path.stat().st_mtime)
+        folders = [job.parent for job in jobs]
+        return {
+            self._name(folder): RunFolder(folder)
+            for folder in folders
+            if not any(path.is_symlink() for path in folder.iterdir())
+        }

@@ -1,32 +1,32 @@
-"""The calls behind the page's three views."""
+"""The routes behind the page's Evolve, Play and Runs views, with the WebSocket that streams episodes."""
 
 import asyncio
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Query, Request, WebSocket, WebSocketDisconnect, status
 from fastapi.responses import FileResponse
 from pydantic import Field
 
 from neuro_agents.algorithms import ALGORITHMS
 from neuro_agents.common.checked import parse
 from neuro_agents.common.seeds import derive
-from neuro_agents.dashboard.episode_stream import Race, Show
-from neuro_agents.dashboard.guard import UPLOADS
-from neuro_agents.dashboard.model_store import ModelStore, NotFoundError, choices, offered
+from neuro_agents.dashboard.episode_stream import PlayedEpisode, WatchedEpisodes
+from neuro_agents.dashboard.guard import UPLOAD_PATH
+from neuro_agents.dashboard.model_store import ModelStore, NotFoundError, check_env, check_options, option_choices
 from neuro_agents.dashboard.rest import Body, Name, Options
-from neuro_agents.dashboard.training_session import Studio
+from neuro_agents.dashboard.training_session import TrainingSession
 from neuro_agents.task import Task, option_defaults
 from neuro_envs import SHORT_NAMES, UsageError, make_game
 from neuro_envs.errors import check_choice
 
-CURVE_POINTS = 600
-Seed = Annotated[int, Field(ge=0, lt=2**53)]
+CURVE_POINTS = 600  # a learning curve is thinned to about this many
+Seed = Annotated[int, Field(ge=0, lt=2**53)]  # the integers that JavaScript holds exactly
 
 
 class MainSettings(Body):
-    """Those that a page may set, within limits that keep a laptop usable."""
+    """The training settings that a page may set, within limits that keep a laptop usable."""
 
     population: int | None = Field(default=None, le=20_000)
     episodes: int | None = Field(default=None, le=2_000)
@@ -37,23 +37,26 @@ class MainSettings(Body):
     time_limit: float | None = None
 
 
-class Order(Body):
+class TrainingRequest(Body):
     env: Name
     algo: Name = "ga"
     seed: Seed = 0
     options: Options = Field(default={})
     settings: MainSettings = MainSettings()
-    start: Name | None = Field(default=None, description="A model to go on from")
+    start: Name | None = Field(default=None, description="A model to continue training from")
     paced: bool = Field(default=False, description="Wait for a page to show each generation")
 
 
-class Look(Body):
+class PollRequest(Body):
     since: int = Field(default=0, ge=0)
     showing: int | None = Field(default=None, ge=0, le=10**9)
 
 
-class Scenario(Body):
-    """A socket's first message. `generation` or `model` is watched; `env` alone is played, with a `ghost`."""
+class StreamRequest(Body):
+    """The first message on the WebSocket.
+
+    With `generation` or `model`, the page watches. With `env` alone a person plays, beside the model `ghost` if given.
+    """
 
     generation: int | None = None
     model: Name | None = None
@@ -62,22 +65,25 @@ class Scenario(Body):
     seed: Seed = 0
 
 
-class Tick(Body):
+class StepRequest(Body):
+    """Each later message: how many steps to play, which network to inspect, and the person's action."""
+
     steps: int = Field(default=0, ge=0, le=256)
     focus: int = Field(default=0, ge=0)
     action: int = Field(default=0, ge=0, le=10**6)
 
 
 def games() -> list[dict[str, Any]]:
+    """Each game, with the options that the page offers for it."""
     found = []
     for env_id, name in SHORT_NAMES.items():
         defaults = option_defaults(env_id)
-        options = {key: {"values": values, "default": defaults[key]} for key, values in choices(name).items()}
+        options = {key: {"values": values, "default": defaults[key]} for key, values in option_choices(name).items()}
         found.append({"name": name, "board": make_game(name).two_players, "options": options})
     return found
 
 
-def routes(shelf: ModelStore, studio: Studio) -> APIRouter:
+def routes(store: ModelStore, session: TrainingSession) -> APIRouter:
     router = APIRouter()
 
     @router.get("/api/catalogue")
@@ -88,84 +94,90 @@ def routes(shelf: ModelStore, studio: Studio) -> APIRouter:
     @router.get("/api/models")
     def models() -> list[dict[str, str]]:
         """Shipped models, saved runs and uploads."""
-        return shelf.models()
+        return store.models()
 
     @router.get("/api/download")
     def download(model: Name) -> FileResponse:
-        return FileResponse(shelf.file(model), filename=f"{model.rpartition('/')[2]}.safetensors")
+        return FileResponse(store.file(model), filename=f"{model.rpartition('/')[2]}.safetensors")
 
-    @router.post(UPLOADS)
+    @router.post(UPLOAD_PATH)
     async def upload(request: Request, name: Name, env: Name | None = None) -> dict[str, str]:
         """The body is a model file, or the original game's JSON, which needs `env`."""
-        return await asyncio.to_thread(shelf.add, name, await request.body(), env)
+        return await asyncio.to_thread(store.add, name, await request.body(), env)
 
     @router.get("/api/runs")
     def runs() -> list[dict[str, Any]]:
         found = []
-        for name, folder in shelf.runs().items():
-            with suppress(UsageError, OSError):  # damaged, or a module's
+        for name, folder in store.runs().items():
+            with suppress(UsageError, OSError):  # skip damaged runs, and those that fine-tune a module
                 job = folder.read_job()
-                found.append(
-                    {"name": name, "env": SHORT_NAMES.get(job.env_id, job.env_id), "algo": job.algo, "seed": job.seed}
-                )
+                env = SHORT_NAMES.get(job.env_id, job.env_id)
+                found.append({"name": name, "env": env, "algo": job.algo, "seed": job.seed})
         return found
 
     @router.get("/api/curve")
     def curve(run: Name) -> list[dict[str, Any]]:
-        """A run's records, thinned out, with its last."""
-        if not (folder := shelf.runs().get(run)):
+        """A run's progress records, thinned out. The last one is always included."""
+        if not (folder := store.runs().get(run)):
             raise NotFoundError(f"there is no run {run!r}")
         history = folder.read_log()
-        return [asdict(record) for record in history[:-1][:: 1 + len(history) // CURVE_POINTS] + history[-1:]]
+        stride = 1 + len(history) // CURVE_POINTS
+        return [asdict(record) for record in history[:-1:stride] + history[-1:]]
 
     @router.get("/api/training")
     def training(since: Annotated[int, Query(ge=0)] = 0) -> dict[str, Any] | None:
-        return studio.look(since)
+        return session.snapshot(since)
 
     @router.post("/api/training")
-    def start(order: Order) -> dict[str, Any] | None:
-        check_choice("env", order.env, SHORT_NAMES.values())
-        check_choice("algo", order.algo, ALGORITHMS)
-        offered(order.env, order.options)
-        if order.start:
-            shelf.agent(order.start, order.env, order.options, 0)
-        studio.start(order.model_dump(exclude_none=True), shelf.file(order.start) if order.start else None)
-        return studio.look()
+    def start(request: TrainingRequest) -> dict[str, Any] | None:
+        check_env(request.env)
+        check_choice("algo", request.algo, ALGORITHMS)
+        check_options(request.env, request.options)
+        start_file = None
+        if request.start:
+            store.agent(request.start, request.env, request.options, seconds=0)  # raises unless it fits the game
+            start_file = store.file(request.start)
+        session.start(request.model_dump(exclude_none=True), start_file)
+        return session.snapshot()
 
     @router.post("/api/training/look")
-    def look(look: Look) -> dict[str, Any] | None:
+    def poll(request: PollRequest) -> dict[str, Any] | None:
         """As GET /api/training. For a few seconds, it also holds the training at generation `showing`."""
-        return studio.look(look.since, look.showing, pacing=True)
+        return session.snapshot(request.since, request.showing, pacing=True)
 
     @router.post("/api/training/{command}")
     def control(command: Literal["pause", "step", "resume", "stop"]) -> None:
-        studio.control(command)
+        session.control(command)
 
-    def staged(scenario: Scenario) -> Show | Race:
-        seed = derive(scenario.seed, "show")
-        if scenario.generation is not None:
-            task, policy, weights, scores = studio.generation(scenario.generation)
-            labels = ["latest" if score is None else f"fitness {score:.3g}" for score in scores]
-            return Show(task, policy, weights, labels, seed)
-        if scenario.model:
-            agent = shelf.agent(scenario.model, scenario.env)
-            return Show(agent.task, agent.acting, agent.weights[None], [scenario.model], seed)
-        env = check_choice("env", scenario.env, SHORT_NAMES.values())
-        return Race(Task(env), shelf.agent(scenario.ghost, env) if scenario.ghost else None, seed)
+    def open_stream(request: StreamRequest) -> WatchedEpisodes | PlayedEpisode:
+        seed = derive(request.seed, "show")
+        if request.generation is not None:
+            task, policy, sample = session.generation(request.generation)
+            labels = ["latest" if fitness is None else f"fitness {fitness:.3g}" for fitness in sample.fitness]
+            return WatchedEpisodes(task, policy, sample.weights, labels, seed)
+        if request.model:
+            agent = store.agent(request.model, request.env)
+            return WatchedEpisodes(agent.task, agent.acting, agent.weights[None], [request.model], seed)
+        env = check_env(request.env)
+        ghost = store.agent(request.ghost, env) if request.ghost else None
+        return PlayedEpisode(Task(env), ghost, seed)
 
     @router.websocket("/stage")
-    async def stage(socket: WebSocket) -> None:
-        """A `Scenario` is answered with its pace and labels, and then each `Tick` with a frame."""
+    async def stream_episodes(socket: WebSocket) -> None:
+        """Answers a `StreamRequest` with the game's pace and the labels, and then each `StepRequest` with a frame."""
         await socket.accept()
         with suppress(WebSocketDisconnect):
             try:
-                act = await asyncio.to_thread(staged, parse(Scenario, await socket.receive_json(), "scenario"))
-                await socket.send_json(act.opening)
+                request = parse(StreamRequest, await socket.receive_json(), "scenario")
+                stream = await asyncio.to_thread(open_stream, request)
+                await socket.send_json(stream.header)
                 while True:
-                    tick = parse(Tick, await socket.receive_json(), "tick")
-                    await socket.send_json(await asyncio.to_thread(act.advance, tick.steps, tick.focus, tick.action))
-            except (ValueError, KeyError, RecursionError) as error:  # the last two: a binary or bottomless message
+                    step = parse(StepRequest, await socket.receive_json(), "tick")
+                    frame = await asyncio.to_thread(stream.advance, step.steps, step.focus, step.action)
+                    await socket.send_json(frame)
+            # A binary message raises KeyError, and too deeply nested JSON raises RecursionError.
+            except (ValueError, KeyError, RecursionError) as error:
                 await socket.send_json({"error": str(error)})
-                await socket.close(1008)
+                await socket.close(status.WS_1008_POLICY_VIOLATION)
 
     return router

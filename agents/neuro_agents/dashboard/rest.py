@@ -1,4 +1,4 @@
-"""The calls that other programs use, and that the page uses to play on the boards."""
+"""The public REST API: moves, positions and verdicts. The page's board games use it too."""
 
 import secrets
 from itertools import chain, zip_longest
@@ -17,10 +17,14 @@ from neuro_envs.errors import check_choice
 Name = Annotated[str, Field(max_length=300)]
 Options = Annotated[dict[Name, StrictInt | Name], Field(max_length=8, description="Such as rows and cols")]
 Moves = Annotated[list[StrictInt], Field(max_length=1000, description="From the empty board")]
-WORKSHOP_MODEL = "tic-tac-toe-imitation"
+WORKSHOP_MODEL = "tic-tac-toe-imitation"  # answers GET /player
+WORKSHOP_CELLS = 9
+SEED_BITS = 63
 
 
 class Body(BaseModel):
+    """A JSON body, in which unknown keys, NaN and infinity are errors."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -34,7 +38,7 @@ class BoardView(Board):
     model: Name | None = Field(default=None, description="Whose probabilities to draw")
 
 
-class Question(Body):
+class MoveRequest(Body):
     model: Name = Field(description="A name from /api/models, or with `env` a built-in opponent's")
     env: Name | None = None
     options: Options = Field(default={})
@@ -45,93 +49,102 @@ class Question(Body):
     )
 
 
-class Answer(Body):
+class MoveResponse(Body):
     move: int
     probabilities: list[float] | None = Field(description="The network's, for each action")
 
 
-class WorkshopAnswer(Body):
+class WorkshopResponse(Body):
     gameBoard: str
     successful: bool
     message: str
 
 
-def routes(shelf: ModelStore) -> APIRouter:
+def routes(store: ModelStore) -> APIRouter:
     router = APIRouter()
 
     @router.post("/api/move")
-    def move(question: Question) -> Answer:
+    def move(request: MoveRequest) -> MoveResponse:
         """A model's move in a position, with the probabilities of all moves."""
-        if question.moves is not None and question.observation is not None:
+        if request.moves is not None and request.observation is not None:
             raise UsageError("give moves or an observation, not both")
-        if question.model in OPPONENTS:
-            if not question.env or question.observation is not None:
+        if request.model in OPPONENTS:
+            if not request.env or request.observation is not None:
                 raise UsageError("a built-in opponent needs env, and moves")
-            position = Position(question.env, question.options, question.moves or [])
-            return Answer(move=position.reply_of(question.model, secrets.randbits(63)), probabilities=None)
-        agent = shelf.agent(question.model, question.env, question.options, question.think)
-        if question.observation is None:
-            kept = {name: value for name, value in agent.env_kwargs.items() if isinstance(value, int)}
-            seen = Position(agent.task.name, kept, question.moves or []).seen_by(agent)
+            position = Position(request.env, request.options, request.moves or [])
+            reply = position.reply_of(request.model, seed=secrets.randbits(SEED_BITS))
+            return MoveResponse(move=reply, probabilities=None)
+        agent = store.agent(request.model, request.env, request.options, request.think)
+        if request.observation is None:
+            sizes = {name: value for name, value in agent.env_kwargs.items() if isinstance(value, int)}
+            observation = Position(agent.task.name, sizes, request.moves or []).observation_for(agent)
         else:
-            seen = _observation(question.observation, agent.task.observation_space)
-        chances = agent.probabilities(seen)
-        if not chances.any():
+            observation = _parse_observation(request.observation, agent.task.observation_space)
+        probabilities = agent.probabilities(observation)
+        if not probabilities.any():
             raise UsageError("this position has no legal move")
-        return Answer(move=agent.act(seen), probabilities=chances.tolist())
+        return MoveResponse(move=agent.act(observation), probabilities=probabilities.tolist())
 
     @router.post("/api/position")
     def position(view: BoardView) -> dict[str, Any]:
         """A position as shapes, with who made each move and who is to move."""
         position = Position(view.env, view.options, view.moves)
-        scene = position.game.viewer().scene(position.state)
-        s = position.state
-        if view.model and not s.over:
-            agent = shelf.agent(view.model, view.env, view.options, 0)
-            scene.show_probabilities(agent.probabilities(position.seen_by(agent)))
-        winner = int(s.lead < 0) if s.over and s.lead else None
-        return {"scene": vars(scene), "turns": position.turns, "to_play": s.turn, "over": s.over, "winner": winner}
+        state = position.state
+        scene = position.game.viewer().scene(state)
+        if view.model and not state.over:
+            agent = store.agent(view.model, view.env, view.options, seconds=0)
+            scene.show_probabilities(agent.probabilities(position.observation_for(agent)))
+        winner = None
+        if state.over and state.lead:
+            winner = 0 if state.lead > 0 else 1
+        return {
+            "scene": vars(scene),
+            "turns": position.turns,
+            "to_play": state.turn,
+            "over": state.over,
+            "winner": winner,
+        }
 
     @router.post("/api/verdicts")
     def verdicts(board: Board) -> dict[int, dict[str, Any]] | None:
-        """The solver's verdict on each legal move, or null out of its reach."""
+        """The solver's verdict on each legal move, or null if the position is too large to solve."""
         return Position(board.env, board.options, board.moves).verdicts()
 
     @router.get("/player")
-    def batch_forward(
-        board: Annotated[str, Query(alias="gameBoard")] = "", strategy: str = "default"
-    ) -> WorkshopAnswer:
+    def player(board: Annotated[str, Query(alias="gameBoard")] = "", strategy: str = "default") -> WorkshopResponse:
         """The Machine Learning Exposed workshop's call: nine letters X, O and I (empty), before and after a move."""
         try:
             check_choice("strategy", strategy, ("default", "neuralNetwork"))
             moves = _workshop_moves(board)
-            answer = move(Question(model=WORKSHOP_MODEL, moves=moves))
+            answer = move(MoveRequest(model=WORKSHOP_MODEL, moves=moves))
         except UsageError as error:
             cause = "the game is over" if "is over" in str(error) else str(error)
-            return WorkshopAnswer(gameBoard=board, successful=False, message=cause)
+            return WorkshopResponse(gameBoard=board, successful=False, message=cause)
         cell = board.index("I") if strategy == "default" else answer.move
         mark = "XO"[len(moves) % 2]
         after = board[:cell] + mark + board[cell + 1 :]
-        return WorkshopAnswer(gameBoard=after, successful=True, message=f"{mark} plays cell {cell}")
+        return WorkshopResponse(gameBoard=after, successful=True, message=f"{mark} plays cell {cell}")
 
     return router
 
 
-def _observation(values: list[Any], space: Any) -> np.ndarray:
+def _parse_observation(values: list[Any], space: Any) -> np.ndarray:
     try:
-        seen = np.array(values, float)
+        observation = np.array(values, float)
     except (ValueError, TypeError, OverflowError):
-        seen = np.empty(0)
-    if seen.shape != space.shape or not ((seen >= space.low) & (seen <= space.high)).all():
+        observation = np.empty(0)  # fails the check of the shape below
+    if observation.shape != space.shape or not ((observation >= space.low) & (observation <= space.high)).all():
         limits = f"from {space.low.min():g} to {space.high.max():g}"
         raise UsageError(f"the observation must be numbers {limits}, in the shape {space.shape}")
-    return seen.astype(space.dtype)
+    return observation.astype(space.dtype)
 
 
 def _workshop_moves(board: str) -> list[int]:
-    if len(board) != 9 or set(board) - set("XOI"):
+    """A sequence of moves that leads to this board."""
+    if len(board) != WORKSHOP_CELLS or set(board) - set("XOI"):
         raise UsageError("gameBoard must be nine letters, each X, O or I")
-    crosses, noughts = ([cell for cell, letter in enumerate(board) if letter == mark] for mark in "XO")
+    crosses = [cell for cell, letter in enumerate(board) if letter == "X"]
+    noughts = [cell for cell, letter in enumerate(board) if letter == "O"]
     if len(crosses) - len(noughts) not in (0, 1):
         raise UsageError("X moves first, so it must have as many marks as O, or one more")
     return [cell for cell in chain(*zip_longest(crosses, noughts)) if cell is not None]

@@ -1,4 +1,7 @@
-"""The server's one training: its controls, and all that a page needs to show it, whenever that is loaded."""
+"""The server's side of a training: it controls the worker process, and keeps the progress for the page.
+
+One training runs at a time. All its state is here, so a page can be loaded or reloaded at any moment.
+"""
 
 import multiprocessing
 import threading
@@ -9,41 +12,44 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-import numpy as np
-
 from neuro_agents.dashboard.model_store import NotFoundError
-from neuro_agents.dashboard.worker import work
+from neuro_agents.dashboard.worker import Sample, Setup, StartRequest, run_worker
 from neuro_agents.policies import Policy, policy_from
 from neuro_agents.runs.folder import new_folder
 from neuro_agents.runs.progress import Progress
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 
-PATIENCE = 3  # seconds that a training waits for a page that has stopped asking
-KEPT_BYTES = 2**28  # of networks to replay; past that, every other generation's go
-RECORDS_AT_ONCE = 2_000
+PACING_SECONDS = 3  # how long a paced training waits for a page that has stopped polling
+SHUTDOWN_SECONDS = 10  # how long the worker gets to finish its generation and save
+SHUTDOWN_POLL_SECONDS = 0.05
+LISTEN_POLL_SECONDS = 0.25
+MAX_SAMPLE_BYTES = 2**28  # of networks kept for replays. Past that, every second generation's are dropped.
+MAX_RECORDS = 2_000  # in one response
 
 
 class BusyError(UsageError):
-    pass
+    """A command does not fit what the session is doing."""
 
 
 @dataclass
-class Session:
-    order: dict[str, Any]
+class TrainingState:
+    """What the server knows of one training."""
+
+    request: dict[str, Any]
     folder: Path
+    setup: Setup | None = None  # None until the worker has built the training
     history: list[Progress] = field(default_factory=list)
-    samples: dict[int, tuple[np.ndarray, list[float]]] = field(default_factory=dict)
-    stride: int = 1
-    built: Any = None  # options, architecture and settings, once the worker has them
-    ending: str | None = None
+    samples: dict[int, Sample] = field(default_factory=dict)  # by generation
+    stride: int = 1  # samples are kept for generations 1, 1 + stride, ..., and for the latest
+    ending: str | None = None  # what ended the training
     error: str | None = None
     paused_at: int | None = None  # the last generation to run while paused
-    waiting: bool = False
-    shown: float = inf  # the last generation that the page wants for now
-    shown_until: float = 0
-    allowed: float = inf  # as the worker was last told
-    answered: threading.Event = field(default_factory=threading.Event)
+    paced_at: float = inf  # the last generation that the page is ready to show
+    paced_until: float = 0  # when `paced_at` expires, on the `monotonic` clock
+    last_allowed: float = inf  # the last generation to run, as the worker was last told
+    waiting: bool = False  # whether the worker has reached that generation
+    answered: threading.Event = field(default_factory=threading.Event)  # set by the worker's first message
 
     @property
     def status(self) -> str:
@@ -51,138 +57,169 @@ class Session:
             return "failed" if self.error else "ended"
         if self.paused_at is not None:
             return "paused" if self.waiting else "pausing"
-        return "running" if self.built else "starting"
+        return "running" if self.setup else "starting"
+
+    def pace(self, generation: int | None) -> None:
+        """For the next few seconds, train no further than `generation`. None means no limit."""
+        self.paced_at = inf if generation is None else generation
+        self.paced_until = monotonic() + PACING_SECONDS
+
+    def generation_limit(self) -> float:
+        if self.paused_at is not None:
+            return self.paused_at
+        return self.paced_at if monotonic() < self.paced_until else inf
+
+    def receive(self, kind: str, content: Any) -> None:
+        """Apply a message from the worker. `worker.py` lists them."""
+        if kind == "started":
+            self.setup = content
+            self.paced_until = monotonic() + PACING_SECONDS  # the start may have taken longer than that
+        elif kind == "waiting":
+            self.waiting = True
+        elif kind == "generations":
+            for record, sample in content:
+                self._add_generation(record, sample)
+        elif kind == "failed":
+            self.ending = "failed"
+            self.error = content
+        else:
+            self.ending = content
+        self.answered.set()
+
+    def _add_generation(self, record: Progress, sample: Sample) -> None:
+        previous = record.generation - 1
+        if (previous - 1) % self.stride:  # it is off the stride, and was kept only for being the latest
+            self.samples.pop(previous, None)
+        self.history.append(record)
+        self.samples[record.generation] = sample
+        if len(self.samples) * sample.weights.nbytes > MAX_SAMPLE_BYTES:
+            self.stride *= 2
+            kept = (*range(1, record.generation, self.stride), record.generation)
+            self.samples = {number: self.samples[number] for number in kept}
 
 
-class Studio:
+class TrainingSession:
+    """Starts, pauses and stops trainings in the worker process. Any thread may call it."""
+
     def __init__(self, runs: Path) -> None:
         self._runs = runs
         self._lock = threading.RLock()
-        self._session: Session | None = None
-        self._hire()
+        self._state: TrainingState | None = None
+        self._start_worker()
 
-    def _hire(self) -> None:
+    def _start_worker(self) -> None:
         context = multiprocessing.get_context("spawn")
-        self._line, theirs = context.Pipe()
-        self._process = context.Process(target=work, args=(theirs,), daemon=True)
+        self._connection, worker_connection = context.Pipe()
+        self._process = context.Process(target=run_worker, args=(worker_connection,), daemon=True)
         self._process.start()
-        theirs.close()
+        worker_connection.close()
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
+    @property
+    def _active(self) -> TrainingState | None:
+        """The training that is under way."""
+        state = self._state
+        return state if state and not state.ending else None
+
     def close(self) -> None:
-        """The worker saves its run, if it finishes its generation soon."""
+        """End the worker. It saves its run first, if it finishes its generation soon."""
         with self._lock, suppress(OSError):
-            self._line.send(("stop", None))
-        deadline = monotonic() + 10
-        while self._session and not self._session.ending and monotonic() < deadline:
-            self._process.join(0.05)
+            self._connection.send(("stop", None))
+        deadline = monotonic() + SHUTDOWN_SECONDS
+        while self._active and monotonic() < deadline:
+            self._process.join(SHUTDOWN_POLL_SECONDS)
         self._process.kill()
 
-    def start(self, order: dict[str, Any], start: Path | None) -> None:
-        """Returns once the training is built, so that bad settings are this call's error."""
+    def start(self, request: dict[str, Any], start: Path | None) -> None:
+        """Start a training. This waits until the worker has built it, so that bad settings raise here."""
         with self._lock:
-            if self._session and not self._session.ending:
+            if self._active:
                 raise BusyError("a training is under way: stop it first")
             if not self._listener.is_alive():
-                self._hire()
-            before = self._session
-            session = Session(order, new_folder(self._runs / f"{order['env']}-{order['algo']}"))
-            session.allowed = 1 if order["paced"] else inf
-            self._session = session
-            self._pace(session, 1 if order["paced"] else None)
-            given = {name: order[name] for name in ("algo", "seed", "options", "settings")} | {
-                "task": Task(order["env"])
-            }
-            self._line.send(("start", given | {"start": start, "out": session.folder, "allowed": session.allowed}))
-        session.answered.wait()
-        if session.error and not session.built:
+                self._start_worker()
+            previous = self._state
+            state = TrainingState(request, new_folder(self._runs / f"{request['env']}-{request['algo']}"))
+            state.pace(1 if request["paced"] else None)
+            state.last_allowed = state.paced_at
+            self._state = state
+            start_request = StartRequest(
+                task=Task(request["env"]),
+                algo=request["algo"],
+                seed=request["seed"],
+                options=request["options"],
+                settings=request["settings"],
+                start=start,
+                folder=state.folder,
+                last_allowed=state.last_allowed,
+            )
+            self._connection.send(("start", start_request))
+        state.answered.wait()
+        if state.error and not state.setup:
             with self._lock:
-                self._session = before
-            raise UsageError(session.error)
+                self._state = previous
+            raise UsageError(state.error)
 
     def control(self, command: str) -> None:
+        """`command` is "pause", "step", "resume" or "stop"."""
         with self._lock:
-            session = self._session
-            if not session or session.ending:
+            if not (state := self._active):
                 raise BusyError("no training is under way")
             if command == "stop":
-                self._line.send(("stop", None))
+                self._connection.send(("stop", None))
             else:
-                done = len(session.history)
-                session.paused_at = {"pause": done, "step": done + 1, "resume": None}[command]
-                self._tell(session)
+                done = len(state.history)
+                state.paused_at = {"pause": done, "step": done + 1, "resume": None}[command]
+                self._send_limit(state)
 
-    def look(self, since: int = 0, showing: int | None = None, pacing: bool = False) -> dict[str, Any] | None:
+    def snapshot(self, since: int = 0, showing: int | None = None, pacing: bool = False) -> dict[str, Any] | None:
         """The state, with the records after generation `since`. With `pacing`, train only up to `showing` for now."""
         with self._lock:
-            if not (session := self._session):
+            if not (state := self._state):
                 return None
             if pacing:
-                self._pace(session, showing)
-                self._tell(session)
+                state.pace(showing)
+                self._send_limit(state)
             return {
-                "name": session.folder.name,
-                "order": session.order,
-                "status": session.status,
-                "ending": session.error or session.ending,
-                "settings": session.built and session.built[2],
-                "generations": len(session.history),
-                "stride": session.stride,
-                "records": [asdict(record) for record in session.history[since : since + RECORDS_AT_ONCE]],
+                "name": state.folder.name,
+                "order": state.request,
+                "status": state.status,
+                "ending": state.error or state.ending,
+                "settings": state.setup.settings if state.setup else None,
+                "generations": len(state.history),
+                "stride": state.stride,
+                "records": [asdict(record) for record in state.history[since : since + MAX_RECORDS]],
             }
 
-    def generation(self, number: int) -> tuple[Task, Policy, np.ndarray, list[float]]:
+    def generation(self, number: int) -> tuple[Task, Policy, Sample]:
+        """What it takes to replay a generation."""
         with self._lock:
-            session = self._session
-            if not session or number not in session.samples:
+            state = self._state
+            if not state or not state.setup or number not in state.samples:
                 raise NotFoundError(f"generation {number} is not there to replay")
-            (options, architecture, _) = session.built
-            sample = session.samples[number]
-        return Task(session.order["env"], options), policy_from(architecture), *sample
+            setup = state.setup
+            sample = state.samples[number]
+        return Task(state.request["env"], setup.env_kwargs), policy_from(setup.architecture), sample
 
-    def _pace(self, session: Session, showing: int | None) -> None:
-        session.shown = inf if showing is None else showing
-        session.shown_until = monotonic() + PATIENCE
-
-    def _tell(self, session: Session) -> None:
-        shown = session.shown if monotonic() < session.shown_until else inf
-        allowed = shown if session.paused_at is None else session.paused_at
-        if allowed != session.allowed and session.built and not session.ending:
-            session.allowed = allowed
-            session.waiting = False
-            self._line.send(("allow", allowed))
+    def _send_limit(self, state: TrainingState) -> None:
+        """Tell the worker how far it may train, if that has changed."""
+        limit = state.generation_limit()
+        if limit != state.last_allowed and state.setup and not state.ending:
+            state.last_allowed = limit
+            state.waiting = False
+            self._connection.send(("allow", limit))
 
     def _listen(self) -> None:
+        """Read the worker's messages until it dies. The poll times out so that expired pacing is noticed."""
         try:
             while True:
-                message = self._line.recv() if self._line.poll(0.25) else None
+                message = self._connection.recv() if self._connection.poll(LISTEN_POLL_SECONDS) else None
                 with self._lock:
-                    if self._session:
+                    if self._state:
                         if message:
-                            self._take(self._session, *message)
-                        self._tell(self._session)
+                            self._state.receive(*message)
+                        self._send_limit(self._state)
         except (EOFError, OSError):
             with self._lock:
-                if self._session and not self._session.ending:
-                    self._take(self._session, "failed", "the training process died; its run is saved as of 2 s before")
-
-    def _take(self, session: Session, kind: str, content: Any) -> None:
-        if kind == "begun":
-            session.built = content
-            session.shown_until = monotonic() + PATIENCE
-        elif kind == "waiting":
-            session.waiting = True
-        elif kind == "generations":
-            for record, sample in content:
-                if (record.generation - 2) % session.stride:  # the one before was kept only as the latest
-                    session.samples.pop(record.generation - 1, None)
-                session.history.append(record)
-                session.samples[record.generation] = sample
-                if len(session.samples) * sample[0].nbytes > KEPT_BYTES:
-                    session.stride *= 2
-                    kept = (*range(1, record.generation, session.stride), record.generation)
-                    session.samples = {number: session.samples[number] for number in kept}
-        else:
-            session.ending, session.error = (kind, content) if kind == "failed" else (content, None)
-        session.answered.set()
+                if state := self._active:
+                    state.receive("failed", "the training process died; its run is saved as of 2 s before")

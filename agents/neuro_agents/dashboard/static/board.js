@@ -1,128 +1,174 @@
-// Playing on a board. The page keeps the list of moves, and the server says all the rest.
+// Playing a board game. The page keeps only the list of moves, and asks the server for everything else.
 
-import { $, call, element, keep, recall, reporting } from "./common.js";
+import { $, element, loadStored, request, showingErrors, store } from "./common.js";
 import { drawScene } from "./draw.js";
 
-const REPLY_PAUSE = 250; // milliseconds, so that each of the opponent's moves can be seen
+export const PERSON = "another person"; // as an opponent
+
+const REPLY_DELAY_MS = 250; // so that each of the opponent's moves can be seen
+const MAX_BOARD_HEIGHT_VH = 68;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const WITH_PERFECT_PLAY = { win: "you win", draw: "it is a draw", loss: "you lose" };
+const SIDEWAYS_COST = 0.9; // for an arrow key: how much distance to the side counts, compared with distance ahead
+const OUTCOME_TEXT = { win: "you win", draw: "it is a draw", loss: "you lose" };
 
-let game = null, position, verdicts, cursor = [0, 0], keepsFocus = false;
-let latest = 0; // numbers the updates, so that one that is overtaken stops
+let game = null; // { setup, moves }
+let position; // the server's last answer from /api/position
+let verdicts; // a promise of the solver's verdicts on the moves in that position
+let cursor = { x: 0, y: 0 }; // where the keyboard is on the board
+let restoreFocus = false; // whether the keyboard was on a move's button when the buttons were removed
+let lastUpdate = 0; // counts the updates, so that one can tell that a newer one has begun, and stop
 
-/** `setup` has env, options, rival and seat. The game that was under way with that setup goes on, unless `anew`. */
-export function begin(setup, anew) {
-  const before = recall("board");
-  const goesOn = !anew && JSON.stringify(before?.setup) === JSON.stringify(setup);
-  game = { setup, moves: goesOn ? before.moves : [] };
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+const isYourTurn = (turn) => game.setup.opponent === PERSON || turn === game.setup.seat;
+
+/** `setup` has env, options, opponent and seat. A stored game with the same setup is continued, unless `restart`. */
+export function begin(setup, restart) {
+  const stored = loadStored("board");
+  const continues = !restart && JSON.stringify(stored?.setup) === JSON.stringify(setup);
+  game = { setup, moves: continues ? stored.moves : [] };
   $("verdict").textContent = "";
   return update();
 }
 
 export function leave() {
   game = null;
-  latest++;
+  lastUpdate++;
 }
 
-const isYours = (turn) => game.setup.rival === "another person" || turn === game.setup.seat;
-
+/** Draw the position after `game.moves`. Then offer your moves, or play the opponent's. */
 export async function update() {
-  const mine = ++latest;
-  const { env, options, rival, seat } = game.setup;
+  const thisUpdate = ++lastUpdate;
+  const isOutdated = () => thisUpdate !== lastUpdate;
+  const { env, options, opponent } = game.setup;
   const board = { env, options, moves: [...game.moves] };
-  keep("board", game);
-  keepsFocus ||= $("moves").contains(document.activeElement);
+  store("board", game);
+  restoreFocus ||= $("moves").contains(document.activeElement);
   $("moves").replaceChildren();
   $("undo").ariaDisabled = true;
-  const seen = await call("/api/position", { ...board, model: $("adviser").selectedIndex > 0 ? $("adviser").value : null });
-  if (mine !== latest) return;
-  position = seen;
+
+  const adviser = $("adviser").selectedIndex > 0 ? $("adviser").value : null;
+  const response = await request("/api/position", { ...board, model: adviser });
+  if (isOutdated()) return;
+  position = response;
   draw();
   $("undo").ariaDisabled = false;
-  const result = seen.winner === null || rival === "another person" ? "" : seen.winner === seat ? ". Well played!" : ". You lose.";
-  $("standing").textContent = seen.scene.caption + result;
-  if (seen.over) {
-    if (keepsFocus) $("new-game").focus();
-    keepsFocus = false;
-  } else if (isYours(seen.to_play)) {
-    verdicts = $("judge").checked || $("hints").checked ? call("/api/verdicts", board) : Promise.resolve(null);
-    await offerMoves(mine);
+  $("standing").textContent = position.scene.caption + resultText();
+
+  if (position.over) {
+    if (restoreFocus) $("new-game").focus();
+    restoreFocus = false;
+  } else if (isYourTurn(position.to_play)) {
+    const wantsVerdicts = $("judge").checked || $("hints").checked;
+    verdicts = wantsVerdicts ? request("/api/verdicts", board) : Promise.resolve(null);
+    await offerMoves(isOutdated);
   } else {
-    const [{ move }] = await Promise.all([call("/api/move", { ...board, model: rival }), new Promise((done) => setTimeout(done, REPLY_PAUSE))]);
-    if (mine !== latest) return;
-    game.moves.push(move);
+    const [reply] = await Promise.all([request("/api/move", { ...board, model: opponent }), sleep(REPLY_DELAY_MS)]);
+    if (isOutdated()) return;
+    game.moves.push(reply.move);
     await update();
   }
 }
 
+function resultText() {
+  if (position.winner === null || game.setup.opponent === PERSON) return "";
+  return position.winner === game.setup.seat ? ". Well played!" : ". You lose.";
+}
+
 function draw() {
   const { width, height } = position.scene;
-  $("table").style.width = `min(100%, ${(68 * width) / height}vh)`;
+  $("table").style.width = `min(100%, ${(MAX_BOARD_HEIGHT_VH * width) / height}vh)`;
   $("board").style.aspectRatio = width / height;
   drawScene($("board"), position.scene);
 }
 
-async function offerMoves(mine) {
-  const { width, height, targets } = position.scene;
-  const buttons = Object.entries(targets).map(([move, [[left, top, right, bottom], ariaLabel]]) => {
-    const centre = [(left + right) / 2, (top + bottom) / 2];
-    const button = element("button", { ariaLabel, value: move, tabIndex: -1, centre, onclick: reporting(() => play(button)) });
-    const share = (length, whole) => `${(100 * length) / whole}%`;
-    Object.assign(button.style, { left: share(left, width), top: share(top, height), width: share(right - left, width), height: share(bottom - top, height) });
-    return button;
-  });
+/** A transparent button that lies over a legal move on the canvas. */
+function makeMoveButton(move, [corners, name]) {
+  const [left, top, right, bottom] = corners;
+  const { width, height } = position.scene;
+  const percentOf = (length, whole) => `${(100 * length) / whole}%`;
+  const button = element("button", { ariaLabel: name, value: move, tabIndex: -1 });
+  button.centre = { x: (left + right) / 2, y: (top + bottom) / 2 };
+  button.onclick = showingErrors(() => play(button));
+  button.style.left = percentOf(left, width);
+  button.style.top = percentOf(top, height);
+  button.style.width = percentOf(right - left, width);
+  button.style.height = percentOf(bottom - top, height);
+  return button;
+}
+
+async function offerMoves(isOutdated) {
+  const buttons = Object.entries(position.scene.targets).map(([move, target]) => makeMoveButton(move, target));
   $("moves").replaceChildren(...buttons);
-  select(nearest(buttons, ([x, y]) => Math.hypot(x - cursor[0], y - cursor[1])), keepsFocus);
-  keepsFocus = false;
-  const known = await verdicts;
-  if (known && mine === latest && $("hints").checked) {
-    for (const button of buttons) button.className = button.title = known[button.value].outcome;
+  const distanceToCursor = ({ x, y }) => Math.hypot(x - cursor.x, y - cursor.y);
+  moveCursor(nearest(buttons, distanceToCursor), restoreFocus);
+  restoreFocus = false;
+
+  const byMove = await verdicts;
+  if (!byMove || isOutdated() || !$("hints").checked) return;
+  for (const button of buttons) {
+    const { outcome } = byMove[button.value];
+    button.className = outcome;
+    button.title = outcome;
   }
 }
 
-const nearest = (buttons, distance) => buttons.reduce((best, other) => (distance(other.centre) < distance(best.centre) ? other : best));
+function nearest(buttons, distance) {
+  return buttons.reduce((best, other) => (distance(other.centre) < distance(best.centre) ? other : best));
+}
 
-/** One move is in the tab order, and the arrow keys reach the others. */
-function select(chosen, focus) {
+/** A roving tabindex: only one move is in the tab order, and the arrow keys reach the others. */
+function moveCursor(chosen, takeFocus) {
   for (const button of $("moves").children) button.tabIndex = button === chosen ? 0 : -1;
   cursor = chosen.centre;
-  if (focus) chosen.focus({ preventScroll: true });
+  if (takeFocus) chosen.focus({ preventScroll: true });
 }
 
 async function play(button) {
   cursor = button.centre;
-  const [asked, playing] = [verdicts, game];
+  const playedIn = game;
+  const judged = verdicts.then((byMove) => {
+    if (game === playedIn) showVerdict(byMove, button.value); // not after an undo or a new game
+  });
   game.moves.push(Number(button.value));
-  await Promise.all([asked.then((all) => playing === game && judge(all, button.value)), update()]);
+  await Promise.all([judged, update()]);
 }
 
-function judge(all, move) {
-  let text = "Your last move: the solver does not reach that far yet.";
-  if (all) {
-    const { outcome, best } = all[move];
-    const possible = Object.values(all).find((verdict) => verdict.best).outcome;
-    const grade = best ? "was among the best" : outcome === possible ? "was not the best" : `threw away a ${possible}`;
-    text = `Your last move ${grade}. With perfect play from there, ${WITH_PERFECT_PLAY[outcome]}.`;
-  }
-  $("verdict").textContent = $("judge").checked ? text : "";
+function showVerdict(byMove, move) {
+  $("verdict").textContent = $("judge").checked ? verdictText(byMove, move) : "";
 }
 
-/** Back to before your last move. */
+function verdictText(byMove, move) {
+  if (!byMove) return "Your last move: the solver does not reach that far yet.";
+  const { outcome, best } = byMove[move];
+  const bestOutcome = Object.values(byMove).find((verdict) => verdict.best).outcome;
+  let grade = `threw away a ${bestOutcome}`;
+  if (best) grade = "was among the best";
+  else if (outcome === bestOutcome) grade = "was not the best";
+  return `Your last move ${grade}. With perfect play from there, ${OUTCOME_TEXT[outcome]}.`;
+}
+
+/** Go back to before your last move. */
 export function undo() {
-  const last = position.turns.findLastIndex(isYours);
-  if (last < 0 || $("undo").ariaDisabled === "true") return;
-  game = { ...game, moves: game.moves.slice(0, last) };
+  const yourLastMove = position.turns.findLastIndex(isYourTurn);
+  if (yourLastMove < 0 || $("undo").ariaDisabled === "true") return;
+  game = { ...game, moves: game.moves.slice(0, yourLastMove) };
   $("verdict").textContent = "";
   return update();
 }
 
-$("moves").onkeydown = (event) => {
+/** An arrow key goes to the nearest move in its direction. */
+function onKeyDown(event) {
   if (!(event.key in ARROWS)) return;
   event.preventDefault();
   const [dx, dy] = ARROWS[event.key];
-  const ahead = ([x, y]) => (x - cursor[0]) * dx + (y - cursor[1]) * dy;
-  const aside = ([x, y]) => Math.abs((x - cursor[0]) * dy + (y - cursor[1]) * dx);
-  const beyond = [...$("moves").children].filter((button) => ahead(button.centre) > 0);
-  if (beyond.length) select(nearest(beyond, (centre) => ahead(centre) + 0.9 * aside(centre)), true);
-};
-addEventListener("resize", () => game && position && draw());
+  const ahead = ({ x, y }) => (x - cursor.x) * dx + (y - cursor.y) * dy;
+  const sideways = ({ x, y }) => Math.abs((x - cursor.x) * dy + (y - cursor.y) * dx);
+  const distance = (centre) => ahead(centre) + SIDEWAYS_COST * sideways(centre);
+  const candidates = [...$("moves").children].filter((button) => ahead(button.centre) > 0);
+  if (candidates.length) moveCursor(nearest(candidates, distance), true);
+}
+
+$("moves").onkeydown = onKeyDown;
+addEventListener("resize", () => {
+  if (game && position) draw();
+});

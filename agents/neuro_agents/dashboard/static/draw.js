@@ -1,9 +1,35 @@
-// Scenes, networks and vision grids on a canvas.
+// Canvas drawing: a game's scene, a network with its activations, and the image that a network sees.
 
+const GHOST_OPACITY = 0.45;
+const CROSSHAIR = { radius: 12, inner: 6, outer: 17, lineWidth: 1.3 };
+const DIRECTIONS = [
+  [1, 0],
+  [-1, 0],
+  [0, 1],
+  [0, -1],
+];
+
+// A network's picture, in units of its own that are scaled to the canvas.
+const NETWORK_WIDTH = 420;
+const MARGIN = { left: 14, leftWithNames: 96, right: 24, rightWithNames: 52, vertical: 12 };
+const NEURON = { maxSpacing: 40, minRadius: 1.6, maxRadius: 8, radiusPerSpacing: 0.42, ringGap: 4 };
+const LABEL = { size: 11, leftGap: 14, rightGap: 17 };
+const LINK = { minOpacity: 0.06, opacityRange: 0.7 };
+const CROWDED_LINKS = 300; // between two layers. With more than this, the weak ones are left out.
+const WEAK_SIGNAL = 0.1;
+
+// An image observation. The gaps are fractions of a pixel.
+const PLANE_COLOURS = ["ink", "first", "faint"];
+const MAX_DIGIT = 9;
+const MAX_GRID_ROWS = 30; // a larger image is drawn as a picture, without grid lines
+const GRID_GAP = 0.08;
+const PICTURE_GAP = -0.1; // an overlap, which hides the seams
+
+// Colours are named by style.css's variables. Reading them is slow, so they are cached until the theme changes.
 const colours = new Map();
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
   colours.clear();
-  dispatchEvent(new Event("resize"));
+  dispatchEvent(new Event("resize")); // every view redraws on this
 });
 
 function colour(name) {
@@ -11,106 +37,179 @@ function colour(name) {
   return colours.get(name);
 }
 
-/** A cleared context in which a picture of this size fills the canvas, or with `cover` overflows it. */
-function fitted(canvas, width, height, cover = false) {
-  const [wide, high] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
-  if (canvas.width !== wide || canvas.height !== high) Object.assign(canvas, { width: wide, height: high });
-  const pen = canvas.getContext("2d");
-  pen.reset();
-  const scale = (cover ? Math.max : Math.min)(wide / width, high / height);
-  pen.setTransform(scale, 0, 0, scale, (wide - scale * width) / 2, (high - scale * height) / 2);
-  return Object.assign(pen, { lineCap: "round", textAlign: "center", textBaseline: "middle" });
-}
-
-function shape(pen, [kind, name, x, y, ...rest]) {
-  pen.fillStyle = pen.strokeStyle = colour(name);
-  pen.beginPath();
-  if (kind === "text") {
-    pen.font = `600 ${rest[0]}px system-ui, sans-serif`;
-    pen.fillText(rest[1], x, y);
-  } else if (kind === "line") {
-    pen.moveTo(x, y);
-    pen.lineTo(rest[0], rest[1]);
-    pen.lineWidth = rest[2];
-    pen.stroke();
-  } else {
-    if (kind === "box") pen.roundRect(x, y, rest[0] - x, rest[1] - y, rest[2]);
-    else pen.arc(x, y, rest[0], 0, 2 * Math.PI);
-    kind === "ring" ? pen.stroke() : pen.fill();
+/** A cleared context, scaled so that a picture of this size fits the canvas. With `cover` it is cropped to fill it. */
+function fittedContext(canvas, width, height, cover = false) {
+  const pixelWidth = Math.round(canvas.clientWidth * devicePixelRatio);
+  const pixelHeight = Math.round(canvas.clientHeight * devicePixelRatio);
+  if (canvas.width !== pixelWidth || canvas.height !== pixelHeight) {
+    canvas.width = pixelWidth;
+    canvas.height = pixelHeight;
   }
+  const ctx = canvas.getContext("2d");
+  ctx.reset();
+  const scales = [pixelWidth / width, pixelHeight / height];
+  const scale = cover ? Math.max(...scales) : Math.min(...scales);
+  ctx.setTransform(scale, 0, 0, scale, (pixelWidth - scale * width) / 2, (pixelHeight - scale * height) / 2);
+  ctx.lineCap = "round";
+  ctx.textAlign = "center";
+  ctx.textBaseline = "middle";
+  return ctx;
 }
 
+// The kinds of shape in neuro_envs/rendering/scene.py, and "ring", which only this page uses.
+const SHAPES = {
+  text(ctx, x, y, size, words) {
+    ctx.font = `600 ${size}px system-ui, sans-serif`;
+    ctx.fillText(words, x, y);
+  },
+  line(ctx, x1, y1, x2, y2, width) {
+    ctx.moveTo(x1, y1);
+    ctx.lineTo(x2, y2);
+    ctx.lineWidth = width;
+    ctx.stroke();
+  },
+  box(ctx, left, top, right, bottom, rounding) {
+    ctx.roundRect(left, top, right - left, bottom - top, rounding);
+    ctx.fill();
+  },
+  disc(ctx, x, y, radius) {
+    ctx.arc(x, y, radius, 0, 2 * Math.PI);
+    ctx.fill();
+  },
+  ring(ctx, x, y, radius) {
+    ctx.arc(x, y, radius, 0, 2 * Math.PI);
+    ctx.stroke();
+  },
+};
+
+function drawShape(ctx, kind, colourName, ...geometry) {
+  ctx.fillStyle = colour(colourName);
+  ctx.strokeStyle = colour(colourName);
+  ctx.beginPath();
+  SHAPES[kind](ctx, ...geometry);
+}
+
+/** `ghost` is another player's scene. `sights` marks what the observation measures. `crop` fills the canvas. */
 export function drawScene(canvas, scene, { ghost, sights, crop } = {}) {
-  const pen = fitted(canvas, scene.width, scene.height, crop && scene.figure > 0);
-  const split = scene.shapes.length - scene.figure;
-  for (const item of scene.shapes.slice(0, split)) shape(pen, item);
-  if (ghost?.figure && (!ghost.over || ghost.success)) {
-    pen.globalAlpha = 0.45;
-    const [kind, , ...place] = ghost.shapes.at(-ghost.figure);
-    shape(pen, [kind, "ink", ...place]);
-    pen.globalAlpha = 1;
-  }
-  for (const item of scene.shapes.slice(split)) shape(pen, item);
-  for (const [x, y] of sights ? scene.sights : []) {
-    for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
-      shape(pen, ["line", "ink", x + 6 * dx, y + 6 * dy, x + 17 * dx, y + 17 * dy, 1.3]);
-    }
-    shape(pen, ["ring", "ink", x, y, 12]);
+  const ctx = fittedContext(canvas, scene.width, scene.height, crop && scene.figure > 0);
+  // The last `figure` shapes are the player. The ghost goes behind those, and in front of the rest.
+  const playerStart = scene.shapes.length - scene.figure;
+  for (const shape of scene.shapes.slice(0, playerStart)) drawShape(ctx, ...shape);
+  if (ghost?.figure && (!ghost.over || ghost.success)) drawGhost(ctx, ghost);
+  for (const shape of scene.shapes.slice(playerStart)) drawShape(ctx, ...shape);
+  if (sights) {
+    for (const [x, y] of scene.sights) drawCrosshair(ctx, x, y);
   }
 }
 
-/** Red is positive and blue negative. A link shows what passes along it. */
-export function drawNetwork(canvas, { neurons, names, actions, chosen }, links) {
-  const [width, height] = [420, (420 * canvas.clientHeight) / canvas.clientWidth || 1];
-  const pen = fitted(canvas, width, height);
-  const left = names.length ? 96 : 14;
-  const x = (layer) => left + ((width - (actions.length ? 52 : 24) - left) * layer) / Math.max(1, neurons.length - 1);
-  const gap = (layer) => Math.min((height - 12) / neurons[layer].length, 40);
-  const y = (layer, k) => height / 2 + gap(layer) * (k - (neurons[layer].length - 1) / 2);
-  const strengths = neurons.map((values) => {
-    const largest = Math.max(1, ...values.map(Math.abs));
-    return values.map((value) => value / largest);
+function drawGhost(ctx, scene) {
+  const [kind, _colour, ...geometry] = scene.shapes.at(-scene.figure);
+  ctx.globalAlpha = GHOST_OPACITY;
+  drawShape(ctx, kind, "ink", ...geometry);
+  ctx.globalAlpha = 1;
+}
+
+function drawCrosshair(ctx, x, y) {
+  const { radius, inner, outer, lineWidth } = CROSSHAIR;
+  for (const [dx, dy] of DIRECTIONS) {
+    drawShape(ctx, "line", "ink", x + inner * dx, y + inner * dy, x + outer * dx, y + outer * dy, lineWidth);
+  }
+  drawShape(ctx, "ring", "ink", x, y, radius);
+}
+
+/** Red is positive and blue negative. A link shows the signal along it: its weight times its input. */
+export function drawNetwork(canvas, frame, links) {
+  const height = (NETWORK_WIDTH * canvas.clientHeight) / canvas.clientWidth || 1;
+  const ctx = fittedContext(canvas, NETWORK_WIDTH, height);
+  const layers = layOut(frame, height);
+  const firstLinked = layers.length - 1 - links.length; // the links are those of the last layers
+  links.forEach((weights, index) => {
+    drawLinks(ctx, weights, layers[firstLinked + index], layers[firstLinked + index + 1]);
   });
-  links.forEach((rows, k) => rows.forEach((row, to) => row.forEach((weight, from) => {
-    const layer = neurons.length - 1 - links.length + k;
-    if (row.length !== neurons[layer]?.length) return;
-    const signal = weight * strengths[layer][from];
-    if (to >= neurons[layer + 1].length || (Math.abs(signal) < 0.1 && row.length * rows.length > 300)) return;
-    pen.globalAlpha = 0.06 + 0.7 * Math.abs(signal);
-    shape(pen, ["line", signal > 0 ? "first" : signal < 0 ? "second" : "muted", x(layer), y(layer, from), x(layer + 1), y(layer + 1, to), 1]);
-  })));
-  strengths.forEach((values, layer) => values.forEach((value, k) => {
-    const place = [x(layer), y(layer, k), Math.max(1.6, Math.min(8, gap(layer) * 0.42))];
-    pen.globalAlpha = 1;
-    shape(pen, ["disc", "faint", ...place]);
-    if (layer === 0 && names[k]) {
-      pen.textAlign = "right";
-      shape(pen, ["text", "muted", left - 14, place[1], 11, names[k]]);
-    }
-    if (layer === neurons.length - 1 && actions[k]) {
-      pen.textAlign = "left";
-      shape(pen, ["text", "muted", place[0] + 17, place[1], 11, actions[k]]);
-    }
-    if (layer === neurons.length - 1 && k === chosen) {
-      pen.lineWidth = 2;
-      shape(pen, ["ring", "good", place[0], place[1], place[2] + 4]);
-    }
-    pen.globalAlpha = Math.abs(value);
-    shape(pen, ["disc", value > 0 ? "first" : "second", ...place]);
-  }));
+  layers.forEach((neurons, layer) => {
+    const isInput = layer === 0;
+    const isOutput = layer === layers.length - 1;
+    neurons.forEach((neuron, index) => {
+      drawNeuron(ctx, neuron, {
+        inputName: isInput && frame.names[index],
+        actionName: isOutput && frame.actions[index],
+        isChosen: isOutput && index === frame.chosen,
+      });
+    });
+  });
 }
 
-/** Planes of digits, each in its own colour. */
+/** For each layer, each neuron's place and radius, and its activation scaled into [-1, 1]. */
+function layOut({ neurons, names, actions }, height) {
+  const left = names.length ? MARGIN.leftWithNames : MARGIN.left;
+  const right = NETWORK_WIDTH - (actions.length ? MARGIN.rightWithNames : MARGIN.right);
+  return neurons.map((values, layer) => {
+    const x = left + ((right - left) * layer) / Math.max(1, neurons.length - 1);
+    const spacing = Math.min((height - MARGIN.vertical) / values.length, NEURON.maxSpacing);
+    const radius = Math.max(NEURON.minRadius, Math.min(NEURON.maxRadius, spacing * NEURON.radiusPerSpacing));
+    const largest = Math.max(1, ...values.map(Math.abs));
+    return values.map((value, index) => {
+      const y = height / 2 + spacing * (index - (values.length - 1) / 2);
+      return { x, y, radius, activation: value / largest };
+    });
+  });
+}
+
+function signalColour(signal) {
+  if (signal > 0) return "first";
+  return signal < 0 ? "second" : "muted";
+}
+
+/** `weights` has a row for each of `targets`, and a column for each of `sources`. */
+function drawLinks(ctx, weights, sources, targets) {
+  weights.forEach((row, targetIndex) => {
+    const target = targets?.[targetIndex];
+    if (!target || row.length !== sources?.length) return;
+    const isCrowded = row.length * weights.length > CROWDED_LINKS;
+    sources.forEach((source, sourceIndex) => {
+      const signal = row[sourceIndex] * source.activation;
+      if (isCrowded && Math.abs(signal) < WEAK_SIGNAL) return;
+      ctx.globalAlpha = LINK.minOpacity + LINK.opacityRange * Math.abs(signal);
+      drawShape(ctx, "line", signalColour(signal), source.x, source.y, target.x, target.y, 1);
+    });
+  });
+}
+
+function drawNeuron(ctx, { x, y, radius, activation }, { inputName, actionName, isChosen }) {
+  ctx.globalAlpha = 1;
+  drawShape(ctx, "disc", "faint", x, y, radius);
+  if (inputName) {
+    ctx.textAlign = "right";
+    drawShape(ctx, "text", "muted", x - LABEL.leftGap, y, LABEL.size, inputName);
+  }
+  if (actionName) {
+    ctx.textAlign = "left";
+    drawShape(ctx, "text", "muted", x + LABEL.rightGap, y, LABEL.size, actionName);
+  }
+  if (isChosen) {
+    ctx.lineWidth = 2;
+    drawShape(ctx, "ring", "good", x, y, radius + NEURON.ringGap);
+  }
+  ctx.globalAlpha = Math.abs(activation);
+  drawShape(ctx, "disc", activation > 0 ? "first" : "second", x, y, radius);
+}
+
+/** Draw an image's planes on top of each other, each in its own colour. A row is a string with a digit per pixel. */
 export function drawVision(canvas, planes) {
-  const [rows, columns] = [planes[0].length, planes[0][0].length];
-  const pen = fitted(canvas, columns, rows);
-  const gap = rows > 30 ? -0.1 : 0.08;
-  shape(pen, ["box", "page", 0, 0, columns, rows, 0]);
-  planes.forEach((plane, k) => {
-    pen.fillStyle = colour(["ink", "first", "faint"][k]);
-    plane.forEach((row, y) => [...row].forEach((digit, x) => {
-      pen.globalAlpha = digit / 9;
-      if (digit > 0) pen.fillRect(x + gap, y + gap, 1 - 2 * gap, 1 - 2 * gap);
-    }));
+  const [firstPlane] = planes;
+  const rows = firstPlane.length;
+  const columns = firstPlane[0].length;
+  const ctx = fittedContext(canvas, columns, rows);
+  const gap = rows > MAX_GRID_ROWS ? PICTURE_GAP : GRID_GAP;
+  const size = 1 - 2 * gap;
+  drawShape(ctx, "box", "page", 0, 0, columns, rows, 0);
+  planes.forEach((plane, index) => {
+    ctx.fillStyle = colour(PLANE_COLOURS[index]);
+    plane.forEach((row, y) => {
+      [...row].forEach((digit, x) => {
+        ctx.globalAlpha = digit / MAX_DIGIT;
+        if (digit > 0) ctx.fillRect(x + gap, y + gap, size, size);
+      });
+    });
   });
 }

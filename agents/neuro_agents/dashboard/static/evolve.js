@@ -1,28 +1,61 @@
-// The Evolve view: it follows the server's training, and chooses what the theatre shows.
+// The Evolve view: it starts and polls the server's training, and chooses what the viewer shows.
 
-import { chart } from "./chart.js";
-import { $, call, fill, keep, modelsFor, optionFields, percent, recall, remembered, reporting, tell } from "./common.js";
-import * as theatre from "./theatre.js";
+import { drawChart } from "./chart.js";
+import {
+  $,
+  announce,
+  fillSelect,
+  loadStored,
+  modelsFor,
+  optionFields,
+  percent,
+  persist,
+  randomSeed,
+  request,
+  showError,
+  showingErrors,
+  store,
+} from "./common.js";
+import * as viewer from "./viewer.js";
 
-const POLL = 200; // milliseconds
+const POLL_MS = 200;
+const ACTIVE_STATUSES = ["starting", "running", "pausing", "paused"];
 const ENDINGS = { goal: "Passed", finished: "Finished", stop: "Stopped" };
 
-let catalogue, readOptions, timer, open = false;
-let training = null, records = [];
-let shown = 0, isOver = true; // the training's generation that was last on stage
-let aside = recall("aside"); // a replay or a model, which is shown instead of the training
-let begun = null; // the aside that was put on and has not ended: if the stage is empty all the same, it failed
+let catalogue;
+let readOptions;
+let pollTimer;
+let visit = null; // a new object each time the view is entered, so that an earlier visit's polling stops
 
-const isActive = () => ["starting", "running", "pausing", "paused"].includes(training?.status);
+let training = null; // the server's last snapshot of it
+let records = []; // one for each generation so far
+let shownGeneration = 0; // the training's generation that the viewer showed last
+let episodeEnded = true; // whether the viewer is ready for the next generation
+
+// What the user chose to watch instead of the training: { generation }, { model, env }, or null.
+let selection = loadStored("selection");
+// The selection that the viewer was given and has not finished. If the viewer is empty anyway, it has failed.
+let startedSelection = null;
+
+const isActive = () => ACTIVE_STATUSES.includes(training?.status);
+const isPaced = () => viewer.speed() < Infinity;
+const chosenModel = () => ({ model: $("model").value, env: $("env").value });
+
+// The form
 
 async function listModels(chosen) {
-  if (chosen) keep(`model/${$("env").value}`, chosen);
-  fill($("model"), modelsFor(await call("/api/models"), $("env").value), $("env").value, `model/${$("env").value}`);
+  if (chosen) store(`model/${$("env").value}`, chosen);
+  const models = await request("/api/models");
+  const env = $("env").value;
+  fillSelect($("model"), modelsFor(models, env), env, `model/${env}`);
 }
 
-function showFields() {
-  for (const label of $("order").querySelectorAll("[data-for]")) label.hidden = !label.dataset.for.split(" ").includes($("algo").value);
-  $("algo").title = catalogue.algorithms[$("algo").value];
+function showAlgorithmFields() {
+  const algo = $("algo").value;
+  for (const label of $("training-form").querySelectorAll("[data-for]")) {
+    label.hidden = !label.dataset.for.split(" ").includes(algo);
+  }
+  $("algo").title = catalogue.algorithms[algo];
 }
 
 async function chooseGame(model) {
@@ -31,162 +64,253 @@ async function chooseGame(model) {
   await listModels(model);
 }
 
-async function start(from) {
-  if (!$("order").reportValidity()) return;
-  const given = (id, read = Number) => ($(id).value && !$(id).parentElement.hidden ? read($(id).value) : undefined);
-  const hidden = given("hidden", (text) => text.split(",").map(Number));
-  const settings = { population: given("population"), mutation_rate: given("mutation_rate"), hidden };
-  const order = { env: $("env").value, algo: $("algo").value, seed: given("seed"), options: readOptions(), settings };
-  await call("/api/training", { ...order, start: from, paced: theatre.speed() < Infinity });
-  setAside(null);
+/** A field's value, or undefined if it is empty or hidden. */
+function readField(id, parse = Number) {
+  const field = $(id);
+  return field.value && !field.parentElement.hidden ? parse(field.value) : undefined;
+}
+
+async function startTraining(startModel) {
+  if (!$("training-form").reportValidity()) return;
+  await request("/api/training", {
+    env: $("env").value,
+    algo: $("algo").value,
+    seed: readField("seed"),
+    options: readOptions(),
+    settings: {
+      population: readField("population"),
+      mutation_rate: readField("mutation_rate"),
+      hidden: readField("hidden", (text) => text.split(",").map(Number)),
+    },
+    start: startModel,
+    paced: isPaced(),
+  });
+  select(null);
   $("pause").focus();
 }
 
-function setAside(what) {
-  keep("aside", (aside = what));
-  $("live").hidden = !aside || !training;
-  if (!aside) $("generations").value = "";
-  theatre.leave();
-  direct();
+async function upload() {
+  const [file] = $("file").files;
+  if (!file) return;
+  const query = new URLSearchParams({ name: file.name, env: $("env").value });
+  const { name, env } = await request(`/api/uploads?${query}`, file).finally(() => {
+    $("file").value = ""; // or choosing the same file again would fire no event
+  });
+  $("env").value = env;
+  store("env", env);
+  await chooseGame(name);
+  select({ model: name, env });
 }
 
-function again() {
-  begun = null;
-  setAside(aside);
+// What the viewer shows
+
+/** Watch a past generation or a model, or with null the training. */
+function select(newSelection) {
+  selection = newSelection;
+  store("selection", selection);
+  $("live").hidden = !selection || !training;
+  if (!selection) $("generations").value = "";
+  viewer.clear();
+  updateViewer();
 }
 
-/** Put the right thing on stage, if it is free. */
-function direct() {
-  if (!open || !(theatre.isEmpty() || (isOver && !aside))) return;
-  const seed = Math.floor(Math.random() * 2 ** 32);
+function restartViewer() {
+  startedSelection = null;
+  select(selection);
+}
+
+function markEpisodeEnded() {
+  episodeEnded = true;
+}
+
+/** Give the viewer its next episodes, if it is free. */
+function updateViewer() {
+  const isFree = viewer.isEmpty() || (episodeEnded && !selection);
+  if (!visit || !isFree) return;
+  const isGone = selection?.generation > (training?.generations ?? 0);
+  const hasFailed = selection && startedSelection === selection;
+  if (isGone || hasFailed) return select(null);
+
+  startedSelection = selection;
   const latest = records.length;
-  if (aside?.generation > (training?.generations ?? 0) || (aside && begun === aside)) return setAside(null);
-  begun = aside;
-  if (aside?.generation) {
-    theatre.present({ generation: aside.generation, seed: aside.generation }, `Generation ${aside.generation}, replayed`, again);
-  } else if (aside || !training) {
-    const { model, env } = aside ?? { model: $("model").value, env: $("env").value };
-    isOver = false;
-    if (model) theatre.present({ model, env, seed }, `The model ${model}`, again);
-  } else if (latest > shown || (latest && isActive() && theatre.isEmpty())) {
-    [shown, isOver] = [latest, false];
-    theatre.present({ generation: latest, seed: latest }, `Generation ${latest}`, () => (isOver = true));
+  if (selection?.generation) {
+    const { generation } = selection;
+    viewer.watch({ generation, seed: generation }, `Generation ${generation}, replayed`, restartViewer);
+  } else if (selection || !training) {
+    const { model, env } = selection ?? chosenModel();
+    episodeEnded = false;
+    if (model) viewer.watch({ model, env, seed: randomSeed() }, `The model ${model}`, restartViewer);
+  } else if (latest > shownGeneration || (latest && isActive() && viewer.isEmpty())) {
+    shownGeneration = latest;
+    episodeEnded = false;
+    viewer.watch({ generation: latest, seed: latest }, `Generation ${latest}`, markEpisodeEnded);
   } else if (latest && !isActive()) {
-    isOver = false;
-    theatre.present({ model: `runs/${training.name}`, seed }, "The best network, on new episodes", () => (isOver = true));
+    episodeEnded = false;
+    const episodes = { model: `runs/${training.name}`, seed: randomSeed() };
+    viewer.watch(episodes, "The best network, on new episodes", markEpisodeEnded);
   }
+}
+
+// Polling
+
+/** The last generation that the viewer is ready for. A paced training waits there. */
+function wantedGeneration() {
+  const next = episodeEnded ? shownGeneration + 1 : shownGeneration;
+  return Math.max(1, records.length, selection ? 0 : next);
 }
 
 async function poll() {
-  const wanted = Math.max(1, records.length, aside ? 0 : shown + isOver);
-  const news = await call("/api/training/look", { since: records.length, showing: theatre.speed() < Infinity ? wanted : null });
-  if (news?.name !== training?.name || (news?.generations ?? 0) < records.length) {
-    const missed = records.length > 0;
-    [training, records, shown, isOver] = [news, [], 0, true];
+  const showing = isPaced() ? wantedGeneration() : null;
+  const snapshot = await request("/api/training/look", { since: records.length, showing });
+  const isAnotherTraining = snapshot?.name !== training?.name || (snapshot?.generations ?? 0) < records.length;
+  if (isAnotherTraining) {
+    const missedRecords = records.length > 0; // the request skipped that many, so the next poll must fetch them
+    training = snapshot;
+    records = [];
+    shownGeneration = 0;
+    episodeEnded = true;
     $("generations").replaceChildren();
-    again();
-    if (missed) return showProgress();
+    restartViewer();
+    if (missedRecords) return showProgress();
   }
-  const ended = isActive() && ["ended", "failed"].includes(news.status);
-  training = news;
-  if (news?.records.length) {
-    records.push(...news.records);
-    showProgress(news.records);
+  const justEnded = isActive() && ["ended", "failed"].includes(snapshot.status);
+  training = snapshot;
+  if (snapshot?.records.length) {
+    records.push(...snapshot.records);
+    showProgress(snapshot.records);
   }
   showStatus();
-  if (ended && records.length) await listModels(`runs/${news.name}`);
-  direct();
+  if (justEnded && records.length) await listModels(`runs/${snapshot.name}`);
+  updateViewer();
 }
 
-function showStatus() {
-  const { status, ending, name } = training ?? {};
+async function keepPolling(thisVisit) {
+  try {
+    await poll();
+    if ($("notice").textContent.startsWith("The server")) showError(null); // it answers again
+  } catch (error) {
+    showError(error.message);
+  }
+  if (visit === thisVisit) pollTimer = setTimeout(keepPolling, POLL_MS, thisVisit);
+}
+
+// Status and progress
+
+function statusText({ status, ending, name }) {
   const count = `${records.length} generation${records.length === 1 ? "" : "s"}`;
-  const text = {
+  const texts = {
     starting: "Loading and compiling…",
     running: `Training: ${count}.`,
     pausing: "Pausing after this generation…",
     paused: `Paused after ${count}.`,
     ended: `${ENDINGS[ending] ?? "Reached its limit"} after ${count}. The best network is saved as runs/${name}.`,
     failed: `Failed: ${ending}`,
-  }[status] ?? "Press Start, and watch random networks learn.";
-  if ($("status").textContent !== text) $("status").textContent = text;
-  $("order-fields").disabled = $("start").disabled = $("go-on").disabled = isActive();
-  $("pause").disabled = $("step").disabled = $("stop").disabled = !isActive();
-  $("pause").textContent = status?.startsWith("paus") ? "Resume" : "Pause";
+  };
+  return texts[status] ?? "Press Start, and watch random networks learn.";
+}
+
+function showStatus() {
+  announce($("status"), statusText(training ?? {}));
+  for (const id of ["training-fields", "start", "go-on"]) $(id).disabled = isActive();
+  for (const id of ["pause", "step", "stop"]) $(id).disabled = !isActive();
+  $("pause").textContent = ["pausing", "paused"].includes(training?.status) ? "Resume" : "Pause";
   $("download").hidden = !records.length;
-  $("download").href = `/api/download?${new URLSearchParams({ model: `runs/${name}` })}`;
-  for (const option of training?.stride > 1 ? [...$("generations").options] : []) {
-    if ((option.value - 1) % training.stride) option.remove();
+  $("download").href = `/api/download?${new URLSearchParams({ model: `runs/${training?.name}` })}`;
+  if (training?.stride > 1) {
+    // To save memory, the server now keeps only generations 1, 1 + stride, and so on.
+    for (const option of [...$("generations").options]) {
+      if ((option.value - 1) % training.stride) option.remove();
+    }
   }
 }
 
-function showProgress(fresh = []) {
-  const describe = ({ generation, best, mean, validation_success: success }) =>
-    new Option(`${generation}:  fitness ${(best ?? mean)?.toPrecision(3) ?? "unknown"},  success ${percent(success)}`, generation);
-  $("generations").prepend(...fresh.map(describe).reverse());
-  const last = records.at(-1), limits = training?.settings ?? {};
-  const used = last && Math.max(last.seconds / (limits.time_limit ?? Infinity), last.generation / (limits.generations ?? Infinity));
-  $("best").textContent = last ? `${percent(last.validation_success)}, return ${last.validation_return.toPrecision(3)}` : "";
+function generationOption(record) {
+  const fitness = (record.best ?? record.mean)?.toPrecision(3) ?? "unknown";
+  const success = percent(record.validation_success);
+  return new Option(`${record.generation}:  fitness ${fitness},  success ${success}`, record.generation);
+}
+
+/** The used share of whichever limit is nearer: time or generations. */
+function budgetUsed(record) {
+  const limits = training?.settings ?? {};
+  const time = record.seconds / (limits.time_limit ?? Infinity);
+  const generations = record.generation / (limits.generations ?? Infinity);
+  return Math.max(time, generations);
+}
+
+function showProgress(newRecords = []) {
+  $("generations").prepend(...newRecords.map(generationOption).reverse());
+
+  const last = records.at(-1);
+  const best = last && `${percent(last.validation_success)}, return ${last.validation_return.toPrecision(3)}`;
+  $("best").textContent = best ?? "";
+  $("best-bar").value = last?.validation_success ?? 0;
   $("budget").textContent = last ? `${last.seconds.toFixed(2)} s` : "";
-  [$("best-bar").value, $("budget-bar").value] = [last?.validation_success ?? 0, used ?? 0];
-  const series = (key, colour, name) => ({ records, key, colour, name });
-  chart($("fitness-chart"), { title: "Fitness", along: "generation", series: [series("best", "first", "best"), series("mean", "second", "mean")] });
-  chart($("success-chart"), { title: "Success of the best so far", along: "generation", shares: true, series: [series("validation_success", "good")] });
+  $("budget-bar").value = last ? budgetUsed(last) : 0;
+
+  drawChart($("fitness-chart"), {
+    title: "Fitness",
+    xKey: "generation",
+    series: [
+      { records, key: "best", colour: "first", name: "best" },
+      { records, key: "mean", colour: "second", name: "mean" },
+    ],
+  });
+  drawChart($("success-chart"), {
+    title: "Success of the best so far",
+    xKey: "generation",
+    asPercent: true,
+    series: [{ records, key: "validation_success", colour: "good" }],
+  });
 }
 
-async function keepPolling(mine) {
-  try {
-    await poll();
-    if ($("notice").textContent.startsWith("The server")) tell(null);
-  } catch (error) {
-    tell(error.message);
-  }
-  if (open === mine) timer = setTimeout(keepPolling, POLL, mine);
+// The view
+
+const sendCommand = (command) => request(`/api/training/${command}`, {});
+
+async function onGameChange() {
+  await chooseGame();
+  if (!training) select(null);
 }
 
-async function upload() {
-  const [file] = $("file").files;
-  if (!file) return;
-  const sent = call(`/api/uploads?${new URLSearchParams({ name: file.name, env: $("env").value })}`, file);
-  const { name, env } = await sent.finally(() => ($("file").value = ""));
-  keep("env", ($("env").value = env));
-  await chooseGame(name);
-  setAside({ model: name, env });
-}
+export async function prepare(serverCatalogue) {
+  catalogue = serverCatalogue;
+  const games = catalogue.games.map(({ name }) => name);
+  fillSelect($("env"), games, "jump-runner-3").addEventListener("change", showingErrors(onGameChange));
+  fillSelect($("algo"), Object.keys(catalogue.algorithms), "ga").addEventListener("change", showAlgorithmFields);
+  for (const id of ["population", "mutation_rate", "hidden", "seed"]) persist($(id));
 
-export async function prepare(offered) {
-  catalogue = offered;
-  fill($("env"), catalogue.games.map(({ name }) => name), "jump-runner-3").addEventListener("change", reporting(async () => {
-    await chooseGame();
-    if (!training) setAside(null);
-  }));
-  fill($("algo"), Object.keys(catalogue.algorithms), "ga").addEventListener("change", showFields);
-  for (const id of ["population", "mutation_rate", "hidden", "seed"]) remembered($(id));
-  const command = (name) => reporting(() => call(`/api/training/${name()}`, {}));
-  $("order").onsubmit = (event) => (event.preventDefault(), reporting(() => start())(event));
-  $("pause").onclick = command(() => $("pause").textContent.toLowerCase());
-  $("stop").onclick = command(() => "stop");
-  $("step").onclick = command(() => ((isOver = true), "step"));
-  $("go-on").onclick = reporting(() => start($("model").value));
-  $("watch").onclick = reporting(() => setAside({ model: $("model").value, env: $("env").value }));
-  $("live").onclick = () => setAside(null);
-  $("generations").onchange = () => setAside({ generation: Number($("generations").value) });
+  $("training-form").onsubmit = showingErrors((event) => {
+    event.preventDefault();
+    return startTraining();
+  });
+  $("pause").onclick = showingErrors(() => sendCommand($("pause").textContent.toLowerCase())); // or "resume"
+  $("stop").onclick = showingErrors(() => sendCommand("stop"));
+  $("step").onclick = showingErrors(() => {
+    markEpisodeEnded();
+    return sendCommand("step");
+  });
+  $("go-on").onclick = showingErrors(() => startTraining($("model").value));
+  $("watch").onclick = showingErrors(() => select(chosenModel()));
+  $("live").onclick = () => select(null);
+  $("generations").onchange = () => select({ generation: Number($("generations").value) });
   $("upload").onclick = () => $("file").click();
-  $("file").onchange = reporting(upload);
+  $("file").onchange = showingErrors(upload);
   addEventListener("resize", () => showProgress());
-  showFields();
+
+  showAlgorithmFields();
   await chooseGame();
 }
 
 export function enter() {
-  open = {};
+  visit = {};
   showProgress();
-  return keepPolling(open);
+  return keepPolling(visit);
 }
 
 export function leave() {
-  open = false;
-  begun = null;
-  clearTimeout(timer);
-  theatre.leave();
+  visit = null;
+  startedSelection = null;
+  clearTimeout(pollTimer);
+  viewer.clear();
 }

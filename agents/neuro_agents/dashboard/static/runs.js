@@ -1,41 +1,52 @@
-// The Runs view: saved curves, side by side.
+// The Runs view: the learning curves of saved runs, side by side.
 
-import { chart } from "./chart.js";
-import { $, call, element, remembered, reporting } from "./common.js";
+import { drawChart } from "./chart.js";
+import { $, element, persist, request, showingErrors } from "./common.js";
 
 const COLOURS = ["first", "second", "good", "newest", "violet", "teal", "soil", "ink"];
-const AT_FIRST = 4;
+const CHECKED_AT_FIRST = 4; // the latest runs
+
 let curves = [];
 
-async function load() {
-  const boxes = [...$("run-list").querySelectorAll(":checked")];
-  curves = await Promise.all(boxes.map(async (box, k) => {
-    const colour = COLOURS[k % COLOURS.length];
-    box.style.accentColor = `var(--${colour})`;
-    return { colour, records: await call(`/api/curve?${new URLSearchParams({ run: box.value })}`) };
-  }));
+async function loadCurve(checkbox, index) {
+  const colour = COLOURS[index % COLOURS.length];
+  checkbox.style.accentColor = `var(--${colour})`;
+  const records = await request(`/api/curve?${new URLSearchParams({ run: checkbox.value })}`);
+  return { colour, records };
+}
+
+async function loadCurves() {
+  const checkboxes = [...$("run-list").querySelectorAll(":checked")];
+  curves = await Promise.all(checkboxes.map(loadCurve));
   draw();
 }
 
 function draw() {
-  const [along, series] = [$("axis").value, (key) => curves.map((curve) => ({ ...curve, key }))];
-  chart($("runs-success"), { title: "Success", along, shares: true, series: series("validation_success") });
-  chart($("runs-return"), { title: "Mean return", along, series: series("validation_return") });
+  const xKey = $("axis").value;
+  const series = (key) => curves.map((curve) => ({ ...curve, key }));
+  drawChart($("runs-success"), { title: "Success", xKey, asPercent: true, series: series("validation_success") });
+  drawChart($("runs-return"), { title: "Mean return", xKey, series: series("validation_return") });
+}
+
+function makeRow({ name, env, algo, seed }, index) {
+  const checkbox = element("input", { type: "checkbox", value: name, checked: index < CHECKED_AT_FIRST });
+  persist(checkbox, `run/${name}`);
+  const details = element("small", {}, `${env}, ${algo}, seed ${seed}`);
+  return element("label", { className: "inline" }, checkbox, element("span", {}, name, details));
 }
 
 export function prepare() {
-  remembered($("axis")).addEventListener("change", draw);
-  $("run-list").addEventListener("change", reporting(load));
+  persist($("axis")).addEventListener("change", draw);
+  $("run-list").addEventListener("change", showingErrors(loadCurves));
   addEventListener("resize", draw);
 }
 
 export async function enter() {
-  const rows = (await call("/api/runs")).map(({ name, env, algo, seed }, k) => {
-    const box = remembered(element("input", { type: "checkbox", value: name, checked: k < AT_FIRST }), `run/${name}`);
-    return element("label", { className: "inline" }, box, element("span", {}, name, element("small", {}, `${env}, ${algo}, seed ${seed}`)));
-  });
-  $("run-list").replaceChildren(...(rows.length ? rows : [element("p", { className: "note" }, "None yet. Start one under Evolve.")]));
-  await load();
+  const runs = await request("/api/runs");
+  const rows = runs.map(makeRow);
+  if (!rows.length) rows.push(element("p", { className: "note" }, "None yet. Start one under Evolve."));
+  $("run-list").replaceChildren(...rows);
+  await loadCurves();
 }
 
 export function leave() {}
