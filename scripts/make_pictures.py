@@ -12,6 +12,12 @@ from neuro_envs.rendering.scene import PALETTE
 from scripts.serving import browser_page, served
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
+BOARD_GAP = 30  # pixels
+GIF_SECTIONS = 40  # of the runner's course
+
+# Positions of the dashboard's speed slider.
+REAL_TIME = "3"
+FASTEST = "7"
 
 
 def late_position(model: str, moves_before_end: int) -> Image.Image:
@@ -21,32 +27,40 @@ def late_position(model: str, moves_before_end: int) -> Image.Image:
     return Image.fromarray(pictures[-1 - moves_before_end])
 
 
-def dashboard() -> None:
+def draw_dashboard() -> None:
     size = {"width": 1366, "height": 800}
     with TemporaryDirectory() as runs, served(Path(runs)) as address, browser_page(viewport=size) as page:
         page.goto(address)
         page.select_option("#env", "jump-runner-4")
-        page.fill("#speed", "7")
+        page.fill("#speed", FASTEST)
         page.click("#start")
         page.wait_for_selector("#generations option:nth-child(300)", state="attached")
         page.click("#pause")
         page.wait_for_selector("#status:has-text('Paused')")
-        page.fill("#speed", "3")
+        page.fill("#speed", REAL_TIME)
         page.click("#step")
         page.wait_for_timeout(6000)
         page.screenshot(path=IMAGES / "dashboard.png")
 
 
-if __name__ == "__main__":
-    dashboard()
+def draw_runner() -> None:
     runner = na.load("jump-runner-4")
     with runner.task.make() as level:
         level.reset(seed=3)
-        course = level.get_wrapper_attr("course")[:40]
+        course = level.get_wrapper_attr("course")[:GIF_SECTIONS]
     write_gif(runner.on(course=[*course, course[-1]]), IMAGES / "jump-runner.gif")
-    left = late_position("tic-tac-toe", 0)
-    right = late_position("dots-and-boxes-ppo", 3)
-    both = Image.new("RGB", (left.width + right.width + 30, max(left.height, right.height)), PALETTE["paper"])
+
+
+def draw_boards() -> None:
+    left = late_position("tic-tac-toe", moves_before_end=0)
+    right = late_position("dots-and-boxes-ppo", moves_before_end=3)
+    both = Image.new("RGB", (left.width + right.width + BOARD_GAP, max(left.height, right.height)), PALETTE["paper"])
     both.paste(left, (0, (both.height - left.height) // 2))
-    both.paste(right, (left.width + 30, 0))
+    both.paste(right, (left.width + BOARD_GAP, 0))
     both.save(IMAGES / "boards.png")
+
+
+if __name__ == "__main__":
+    draw_dashboard()
+    draw_runner()
+    draw_boards()

@@ -1,4 +1,4 @@
-"""A dashboard and a browser, for tests, benchmarks and pictures."""
+"""Start a dashboard server and a headless browser, for tests, benchmarks and pictures."""
 
 import shutil
 import signal
@@ -12,24 +12,26 @@ from typing import Any
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+TIMEOUT_MS = 120_000  # long, because the first use of a game compiles it
 
 
 @contextmanager
 def served(runs: Path) -> Iterator[str]:
-    """Yields the address."""
+    """Run `neuro-envs serve` on a free port, and yield its address."""
     command = [sys.executable, "-m", "neuro_agents", "serve", "--port", "0", "--runs", str(runs)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout is not None
-            yield server.stdout.readline().split()[1]
+            _, address, *_ = server.stdout.readline().split()
+            yield address
         finally:
             server.send_signal(signal.SIGTERM)
 
 
 @contextmanager
 def browser_page(**options: Any) -> Iterator[Any]:
-    quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with sync_playwright() as driver, driver.chromium.launch(executable_path=CHROMIUM, args=quiet) as browser:
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=CHROMIUM, args=offline) as browser:
         page = browser.new_page(**options)
-        page.set_default_timeout(120_000)  # a first use compiles
+        page.set_default_timeout(TIMEOUT_MS)
         yield page

@@ -1,4 +1,4 @@
-"""The native Stable-Baselines3 `VecEnv`, beside that library's own."""
+"""Benchmark: our native Stable-Baselines3 `VecEnv` against that library's `DummyVecEnv`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -12,7 +12,7 @@ from neuro_envs.adapters.sb3 import make_vec_env
 from scripts.benchmarks.boards import random_legal
 from scripts.benchmarks.measure import Row, Work, race
 
-COUNT = 256
+NUM_ENVS = 256
 STEPS = 100
 GAMES = {"runner": "jump-runner-3", "tic-tac-toe": "tic-tac-toe", "dots-and-boxes": "dots-and-boxes"}
 
@@ -40,10 +40,10 @@ def replaying(envs: VecEnv) -> Work:
 
 
 def rows(device: str) -> Iterator[Row]:
-    """Ours includes its monitor; the peer has none."""
+    """Our side includes its episode monitor, and the peer has none."""
     if device != "cpu":
         return
     for title, name in GAMES.items():
-        peer = DummyVecEnv([partial(gym.make, neuro_envs.resolve(name))] * COUNT)
-        what = f"Stable-Baselines3 `VecEnv`, {title}, {COUNT} environments"
-        yield race(what, replaying(make_vec_env(name, COUNT)), "`DummyVecEnv`", replaying(peer), 10)
+        peer = DummyVecEnv([partial(gym.make, neuro_envs.resolve(name))] * NUM_ENVS)
+        what = f"Stable-Baselines3 `VecEnv`, {title}, {NUM_ENVS} environments"
+        yield race(what, replaying(make_vec_env(name, NUM_ENVS)), "`DummyVecEnv`", replaying(peer), target=10)

@@ -1,4 +1,4 @@
-"""The dashboard: its frame rate, its answers while it trains, and its training beside the command line's."""
+"""Benchmark: the dashboard's frame rate, its training speed, and its REST latency during a training."""
 
 import json
 import subprocess
@@ -16,75 +16,91 @@ from scripts.benchmarks.measure import Row, duration, per_second
 from scripts.serving import browser_page, served
 
 GENERATIONS = 400
-FRAMES = """async () => {
-  const pen = CanvasRenderingContext2D.prototype, reset = pen.reset, times = [];
-  pen.reset = function () { times.push(performance.now()); return reset.call(this); };
+POLL_SECONDS = 0.1
+FRAMES = 600
+LATE_FRAME_MS = 25
+REQUESTS = 300
+
+# Returns the time of each frame until the episode ends. The page resets its canvas once for each frame.
+RECORD_FRAME_TIMES = """async () => {
+  const context = CanvasRenderingContext2D.prototype;
+  const reset = context.reset;
+  const times = [];
+  context.reset = function () {
+    times.push(performance.now());
+    return reset.call(this);
+  };
   const standing = document.getElementById("standing");
-  while (!standing.textContent.includes("another")) await new Promise((go) => setTimeout(go, 100));
-  pen.reset = reset;
+  while (!standing.textContent.includes("another")) await new Promise((resolve) => setTimeout(resolve, 100));
+  context.reset = reset;
   return times;
 }"""
-QUESTIONS = {
+MOVE_REQUESTS = {
     "tic-tac-toe": {"model": "tic-tac-toe-imitation", "moves": [4, 0]},
     "dots-and-boxes": {"model": "dots-and-boxes-imitation", "moves": list(range(12))},
 }
 
 
 def frame_rate(address: str) -> Row:
-    gaps: list[float] = []
+    gaps_ms: list[float] = []
     with browser_page() as page:
         page.goto(f"{address}/#play")
-        while len(gaps) < 600:
+        while len(gaps_ms) < FRAMES:
             page.wait_for_selector("#standing:has-text('to start')")
             page.keyboard.press("Space")
-            gaps += np.diff(page.evaluate(FRAMES)).tolist()
+            gaps_ms += np.diff(page.evaluate(RECORD_FRAME_TIMES)).tolist()
             page.click("#new-game")
-    rate = 1000 / np.mean(gaps)
-    late = np.mean(np.array(gaps) > 25)
-    ours = f"{rate:.1f} frames/s; {late:.1%} later than 25 ms"
+    rate = 1000 / np.mean(gaps_ms)
+    late = np.mean(np.array(gaps_ms) > LATE_FRAME_MS)
+    ours = f"{rate:.1f} frames/s; {late:.1%} later than {LATE_FRAME_MS} ms"
     return Row("Playing the runner in headless Chromium", ours, target="60", met=bool(rate > 59.5 and late < 0.01))
 
 
-def trained(client: httpx.Client) -> float:
-    """Seconds by the wall clock, from its first generation to its last."""
+def training_seconds(client: httpx.Client) -> float:
+    """The wall-clock time of a training on the dashboard, from its first generation to its last."""
     client.post("/api/training", json={"env": "jump-runner-4", "settings": {"generations": GENERATIONS}})
     began = time.perf_counter()
     while client.get("/api/training", params={"since": GENERATIONS}).json()["generations"] < GENERATIONS:
-        time.sleep(0.1)
+        time.sleep(POLL_SECONDS)
     seconds = time.perf_counter() - began
     while client.get("/api/training", params={"since": GENERATIONS}).json()["status"] != "ended":
-        time.sleep(0.1)
+        time.sleep(POLL_SECONDS)
     return seconds
+
+
+def training_speed(client: httpx.Client, runs: str) -> Row:
+    ours = training_seconds(client)
+    arguments = f"-m neuro_agents train jump-runner-4 --generations {GENERATIONS} --json --out {runs}/own".split()
+    output = subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout
+    theirs = json.loads(output)["seconds"]
+    return Row(
+        "Generations of level 4, with nobody watching",
+        ours=per_second(GENERATIONS / ours),
+        peer=f"the command line: {per_second(GENERATIONS / theirs)}",
+        result=f"{theirs / ours:.2f}x",
+        target="0.8x",
+        met=theirs / ours >= 0.8,
+    )
 
 
 def rows(device: str) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as runs, served(Path(runs)) as address:
         client = httpx.Client(base_url=address, timeout=60, trust_env=False)
-        for question in QUESTIONS.values():
-            client.post("/api/move", json=question).raise_for_status()
-        ours = trained(client)
-        line = f"-m neuro_agents train jump-runner-4 --generations {GENERATIONS} --json --out {runs}/own".split()
-        theirs = json.loads(subprocess.run([sys.executable, *line], capture_output=True, check=True).stdout)["seconds"]
-        rates = (per_second(GENERATIONS / ours), f"the command line: {per_second(GENERATIONS / theirs)}")
-        yield Row(
-            "Generations of level 4, with nobody watching",
-            *rates,
-            f"{theirs / ours:.2f}x",
-            "0.8x",
-            theirs / ours >= 0.8,
-        )
+        for request in MOVE_REQUESTS.values():
+            client.post("/api/move", json=request).raise_for_status()
+        yield training_speed(client, runs)
         yield frame_rate(address)
         client.post("/api/training", json={"env": "jump-runner-4", "settings": {"population": 8192}}).raise_for_status()
-        for game, question in QUESTIONS.items():
-            yield latency(client, game, question)
+        for game, request in MOVE_REQUESTS.items():
+            yield latency(client, game, request)
         row = frame_rate(address)
         yield Row("The runner again, while that trains", row.ours)
         client.post("/api/training/stop").raise_for_status()
 
 
-def latency(client: httpx.Client, game: str, question: Any) -> Row:
-    times = [client.post("/api/move", json=question).raise_for_status().elapsed.total_seconds() for _ in range(300)]
+def latency(client: httpx.Client, game: str, request: Any) -> Row:
+    responses = (client.post("/api/move", json=request).raise_for_status() for _ in range(REQUESTS))
+    times = [response.elapsed.total_seconds() for response in responses]
+    what = f"{REQUESTS} REST moves in `{game}`, while a training fills the cores"
     ours = f"median {duration(float(np.median(times)))}, slowest {duration(max(times))}"
-    return Row(
-        f"300 REST moves in `{game}`, while a training fills the cores", ours, target="50 ms", met=max(times) <= 0.05
-    )
+    return Row(what, ours, target="50 ms", met=max(times) <= 0.05)

@@ -1,24 +1,30 @@
-"""How a benchmark is timed and reported."""
+"""Timing, memory measurement and result rows, shared by all the benchmarks."""
 
 import ctypes
 import gc
 import os
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 ROUNDS = 5
 ROUND_SECONDS = 0.15
+MIN_CALLS = 3  # timed by `seconds_of`
+SLOW_CALLS_SECONDS = 2  # after this long, fewer calls will do
+RATE_PREFIXES = {"G": 1e9, "M": 1e6, "k": 1e3, "": 1}
+TIME_UNITS = {"s": 1, "ms": 1e-3, "us": 1e-6}
 
 Work = Callable[[], Any]
-"""Does some work, waits for it to finish, and returns how much it was."""
+"""Does some work, waits for it to finish, and returns its amount, such as a number of steps."""
 
 
 @dataclass(frozen=True)
 class Row:
+    """One line of a benchmark's table."""
+
     what: str
     ours: str
     peer: str = ""
@@ -28,10 +34,10 @@ class Row:
 
 
 def rates(*works: Work) -> list[float]:
-    """Each one's median rate. They take turns, so that a change in the machine's speed hits all alike."""
+    """The median rate of each work. Their rounds are interleaved, so that drift in the machine's speed affects all."""
     samples: list[list[float]] = [[] for _ in works]
     for work in works:
-        work()
+        work()  # warm up
     for _ in range(ROUNDS):
         for work, kept in zip(works, samples, strict=True):
             began = perf_counter()
@@ -42,19 +48,33 @@ def rates(*works: Work) -> list[float]:
     return [statistics.median(kept) for kept in samples]
 
 
+def _with_unit(value: float, units: dict[str, float]) -> str:
+    """`value` in the largest unit that it reaches, or else in the smallest. `units` has the largest first."""
+    *_, smallest = units
+    unit = next((unit for unit, scale in units.items() if value >= scale), smallest)
+    return f"{value / units[unit]:.3g} {unit}"
+
+
 def per_second(rate: float) -> str:
-    scale, prefix = next(
-        step for step in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")) if rate >= step[0] or not step[1]
-    )
-    return f"{rate / scale:.3g} {prefix}/s"
+    return f"{_with_unit(rate, RATE_PREFIXES)}/s"
+
+
+def duration(seconds: float) -> str:
+    return _with_unit(seconds, TIME_UNITS)
+
+
+def _format_ratio(ratio: float) -> str:
+    if ratio < 1:
+        return f"{ratio:.2g}x"
+    return f"{ratio:.0f}x" if ratio >= 20 else f"{ratio:.1f}x"
 
 
 def race(what: str, ours: Work, peer_name: str, peer: Work, target: float | None = None) -> Row:
-    mine, theirs = rates(ours, peer)
-    ratio = mine / theirs
-    shown = f"{ratio:.0f}x" if ratio >= 20 else f"{ratio:.2g}x" if ratio < 1 else f"{ratio:.1f}x"
-    row = (what, per_second(mine), f"{peer_name}: {per_second(theirs)}", shown)
-    return Row(*row, f"{target:g}x", ratio >= target) if target else Row(*row)
+    """Compare our rate with a peer's. `target` is the least ratio that we aim for."""
+    our_rate, peer_rate = rates(ours, peer)
+    ratio = our_rate / peer_rate
+    row = Row(what, per_second(our_rate), f"{peer_name}: {per_second(peer_rate)}", _format_ratio(ratio))
+    return replace(row, target=f"{target:g}x", met=ratio >= target) if target else row
 
 
 def at_most(what: str, value: float, limit: float, unit: str) -> Row:
@@ -62,6 +82,7 @@ def at_most(what: str, value: float, limit: float, unit: str) -> Row:
 
 
 def finish(device: str) -> None:
+    """Wait for the GPU's queued work, so that it is timed too."""
     if device != "cpu":
         import torch
 
@@ -69,10 +90,10 @@ def finish(device: str) -> None:
 
 
 def seconds_of(work: Callable[[], Any], least: float = 0.1) -> float:
-    """The median time of a call, after one to warm up."""
+    """The median time of a call, after one to warm up. The calls go on for at least `least` seconds."""
     work()
     times: list[float] = []
-    while sum(times) < least or (len(times) < 3 and sum(times) < 2):
+    while sum(times) < least or (len(times) < MIN_CALLS and sum(times) < SLOW_CALLS_SECONDS):
         began = perf_counter()
         work()
         times.append(perf_counter() - began)
@@ -83,22 +104,19 @@ def bytes_of(work: Callable[[], Any]) -> int:
     """The most resident memory that a call adds. For Linux."""
 
     def peak() -> int:
-        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+        _, _, rest = Path("/proc/self/status").read_text().partition("VmHWM:")
+        kibibytes, *_ = rest.split()
+        return 1024 * int(kibibytes)
 
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # the peak starts anew
+    ctypes.CDLL(None).malloc_trim(0)  # give freed memory back, or the call would reuse it unseen
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak; see proc(5)
     before = peak()
     work()
     return peak() - before
 
 
-def duration(seconds: float) -> str:
-    scale, unit = next(step for step in ((1, "s"), (1e-3, "ms"), (1e-6, "us")) if seconds >= step[0] or step[1] == "us")
-    return f"{seconds / scale:.3g} {unit}"
-
-
 def reference_data(name: str) -> Path | None:
-    """A file of other people's, from the folder that NEURO_ENVS_REFERENCE_DATA names."""
+    """A third-party data file, from the folder that NEURO_ENVS_REFERENCE_DATA names."""
     path = Path(os.environ.get("NEURO_ENVS_REFERENCE_DATA", "runs"), name)
     return path if path.exists() else None

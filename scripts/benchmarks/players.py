@@ -1,9 +1,10 @@
-"""How well the shipped board players play."""
+"""Benchmark: the strength of the shipped dots-and-boxes players."""
 
 import json
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from math import ceil
 from time import perf_counter
 from typing import Any
 
@@ -20,11 +21,18 @@ from neuro_envs.core.batch import Batch, StepResult
 from scripts.benchmarks.measure import Row, duration, reference_data
 
 BOXES = "dots-and-boxes"
-DOUBLE_DEAL = 10  # an example in AlphaDots' file
+DOUBLE_DEAL = 10  # the index of an example in AlphaDots' file whose best move is a double-deal
+STRENGTH_GAMES = 400  # at least, on each board
+VALUE_3X3 = -3  # the first player's final lead with perfect play
+
+
+def seat_signs(games: int) -> np.ndarray:
+    """The model moves first (+1) in the even games, and second (-1) in the odd ones."""
+    return np.resize([1, -1], games)
 
 
 def match(model: str, opponent: str, rows: int, cols: int, games: int, seed: int) -> tuple[np.ndarray, list[float]]:
-    """The model's leads, and the seconds of each of its moves if it thinks."""
+    """The model's leads, and the seconds of each of its moves if it is the one that searches."""
     size = {"rows": rows, "cols": cols}
     times = []
     batch = Batch(make_game(BOXES, opponent=None, **size), games)
@@ -39,7 +47,7 @@ def match(model: str, opponent: str, rows: int, cols: int, games: int, seed: int
         return moves
 
     play_match(batch, timed if model == BOXES else player, entrant_player(batch, opponent, BOXES, size), 0, seed)
-    return batch.lead * (1 - 2 * (np.arange(games) % 2)), times
+    return batch.lead * seat_signs(games), times
 
 
 def wins(leads: np.ndarray, what: str, target: float) -> Row:
@@ -49,35 +57,40 @@ def wins(leads: np.ndarray, what: str, target: float) -> Row:
 
 def imitation(device: str) -> Iterator[Row]:
     for opponent, rows, cols, target in (("easy", 4, 5, 0.9), ("hard", 4, 5, 0.3), ("easy", 6, 6, 0.8)):
-        leads, _ = match(f"{BOXES}-imitation", opponent, rows, cols, 2000, 0)
+        leads, _ = match(f"{BOXES}-imitation", opponent, rows, cols, games=2000, seed=0)
         yield wins(leads, f"`{BOXES}-imitation` against `{opponent}` on {rows}x{cols}", target)
     if path := reference_data("firstTry.npz"):
-        agent = na.train(
-            BOXES, "imitation", data=path, hold_out=10, generations=25, precision="bfloat16", device=device
-        ).agent
+        run = na.train(BOXES, "imitation", data=path, hold_out=10, generations=25, precision="bfloat16", device=device)
+        agent = run.agent
         ours, teacher = agent.about["findings"].values()
         yield Row("Trained on 90% of `firstTry.npz`: agreement with the rest", f"{ours:.1%}", f"`hard`: {teacher:.1%}")
         example = from_file(agent.task, str(path))[0].rows(DOUBLE_DEAL)
-        chance = float(agent.probabilities(example.observations) @ example.targets.numpy())
+        probability = float(agent.probabilities(example.observations) @ example.targets.numpy())
         plays = bool(example.targets[agent.act(example.observations)])
-        yield Row("The double-deal of its held-out example 10", f"probability {chance:.0%}", target="played", met=plays)
+        yield Row(
+            "The double-deal of its held-out example 10", f"probability {probability:.0%}", target="played", met=plays
+        )
 
 
 def strength(device: str) -> Iterator[Row]:
-    """A move is thought on one core, so each core plays its share of the games."""
+    """The search uses one core, so the games are divided among one process for each core."""
     slowest = 0.0
     count = 0
+    games = 2 * ceil(STRENGTH_GAMES / 2 / THREADS)  # for each process; even, so that the seats are balanced
     with ProcessPoolExecutor(THREADS, multiprocessing.get_context("spawn")) as pool:
         for rows, cols, target in ((5, 5, 0.97), (4, 5, 0.97), (7, 7, 0.9)):
-            shares = [pool.submit(match, BOXES, "hard", rows, cols, 2 * -(-200 // THREADS), k) for k in range(THREADS)]
-            leads, times = map(np.concatenate, zip(*(share.result() for share in shares), strict=True))
+            futures = [pool.submit(match, BOXES, "hard", rows, cols, games, seed) for seed in range(THREADS)]
+            results = [future.result() for future in futures]
+            leads = np.concatenate([leads for leads, _ in results])
+            times = np.concatenate([times for _, times in results])
             slowest = max(slowest, times.max())
-            count = count + len(times)
+            count += len(times)
             yield wins(leads, f"`{BOXES}` at 100 ms against `hard` on {rows}x{cols}", target)
     yield Row(f"The slowest of those {count:,} moves", duration(slowest), target="150 ms", met=bool(slowest <= 0.15))
-    yield wins(match(f"{BOXES}@0", "hard", 5, 5, 4000, 0)[0], "Its network alone against `hard` on 5x5", 0.6)
-    leads = match(BOXES, "perfect", 3, 3, 200, 0)[0]
-    short = int((leads < np.resize([-3, 3], len(leads))).sum())
+    leads, _ = match(f"{BOXES}@0", "hard", rows=5, cols=5, games=4000, seed=0)
+    yield wins(leads, "Its network alone against `hard` on 5x5", target=0.6)
+    leads, _ = match(BOXES, "perfect", rows=3, cols=3, games=200, seed=0)
+    short = int((leads < VALUE_3X3 * seat_signs(len(leads))).sum())
     yield Row("Against `perfect` on 3x3: games of 200 below the game's value", str(short), target="0", met=not short)
     if path := reference_data("boxes-values.jsonl"):
         agent = na.load(BOXES)
@@ -93,12 +106,13 @@ def strength(device: str) -> Iterator[Row]:
 
 def _move(agent: na.Agent, position: dict[str, Any]) -> int:
     env = gym.make(agent.env_id, **agent.env_kwargs | {"rows": position["rows"], "cols": position["cols"]})
-    seen = env.reset(options={"moves": position["moves"]})[0]
-    agent.act(seen)  # the first move on a board of a new size compiles
-    return agent.act(seen)
+    observation, _ = env.reset(options={"moves": position["moves"]})
+    agent.act(observation)  # the first move on a board of a new size compiles
+    return agent.act(observation)
 
 
 def ratings(device: str) -> Iterator[Row]:
     players = ["hard", "medium", "easy", f"{BOXES}-ppo", f"{BOXES}-imitation", f"{BOXES}@0", f"{BOXES}@0.02"]
     for rating in na.tournament(BOXES, players, games=50, env_kwargs={"rows": 5, "cols": 5}).ratings:
-        yield Row(f"`{rating.player}`", "{:.0f} ({:.0f} to {:.0f})".format(rating.elo, *rating.interval))
+        low, high = rating.interval
+        yield Row(f"`{rating.player}`", f"{rating.elo:.0f} ({low:.0f} to {high:.0f})")

@@ -1,4 +1,4 @@
-"""The runner's environments and the fused rollout."""
+"""Benchmark: the runner's environments against CartPole, and the fused rollout against bare matrix products."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -16,6 +16,9 @@ from neuro_envs.devices import backend_for
 from scripts.benchmarks.measure import Row, Work, finish, per_second, race, rates
 
 RUNNER = neuro_envs.resolve("jump-runner-3")
+COURSES = 32  # for each network in a rollout
+PASSES = 20  # forward passes in one call of the peer's work
+MAX_ACTIONS = 2**24  # drawn ahead for a vector environment
 
 
 def stepping_one(env: gym.Env[Any, Any]) -> Work:
@@ -34,8 +37,9 @@ def stepping_one(env: gym.Env[Any, Any]) -> Work:
 
 def stepping_many(envs: gym.vector.VectorEnv, device: str = "cpu") -> Work:
     envs.reset(seed=0)
-    steps = int(np.clip(2**24 // envs.num_envs, 16, 200))
-    actions = list(backend_for(device).array(np.random.default_rng(0).integers(2, size=(steps, envs.num_envs))))
+    steps = int(np.clip(MAX_ACTIONS // envs.num_envs, 16, 200))
+    drawn = np.random.default_rng(0).integers(2, size=(steps, envs.num_envs))
+    actions = list(backend_for(device).array(drawn))
 
     def work() -> int:
         for action in actions:
@@ -62,32 +66,34 @@ def multiplying(network: Network, networks: int, episodes: int, device: str) -> 
     observations = torch.randn(networks, episodes, sizes[0], device=device)
 
     def work() -> int:
-        for _ in range(20):
+        for _ in range(PASSES):
             x = observations
             for depth, (bias, weights) in enumerate(layers):
                 x = torch.baddbmm(bias, x.relu_() if depth else x, weights)
         finish(device)
-        return 20 * networks * episodes
+        return PASSES * networks * episodes
 
     return work
 
 
 def environments(device: str) -> Iterator[Row]:
     if device == "cpu":
-        single = stepping_one(gym.make(RUNNER)), "CartPole-v1", stepping_one(gym.make("CartPole-v1"))
-        yield race("Runner, single environment", *single, 2)
+        ours = stepping_one(gym.make(RUNNER))
+        peer = stepping_one(gym.make("CartPole-v1"))
+        yield race("Runner, single environment", ours, "CartPole-v1", peer, target=2)
     for count in (64, 4096, 2**20):
         ours = stepping_many(gym.make_vec(RUNNER, count, device=device), device)
         what = f"Runner, {count:,} environments"
         if device == "cpu":
             peer = stepping_many(gym.make_vec("CartPole-v1", count))
-            yield race(what, ours, "native CartPole", peer, 5 if count == 4096 else None)
+            yield race(what, ours, "native CartPole", peer, target=5 if count == 4096 else None)
         else:
             yield Row(what, per_second(rates(ours)[0]))
 
 
 def rollouts(device: str) -> Iterator[Row]:
-    count, target = (1024, 3) if device == "cpu" else (16_384, 10)
+    count = 1024 if device == "cpu" else 16_384
+    target = 3 if device == "cpu" else 10
     rng = np.random.default_rng(0)
     small = Network((8, 16, 2))
     champion = na.load("jump-runner-3")
@@ -98,6 +104,7 @@ def rollouts(device: str) -> Iterator[Row]:
         ("random 9-64-64-2", wide, rng.normal(size=(count, wide.size)), {}, None),
     ]
     for name, network, population, options, goal in cases:
-        ours = rolling_out(network, population, 32, device, **options)
-        peer = multiplying(network, count, 32, device)
-        yield race(f"Fused rollout, {count:,} {name} networks x 32 courses", ours, "`torch.bmm`, no game", peer, goal)
+        ours = rolling_out(network, population, COURSES, device, **options)
+        peer = multiplying(network, count, COURSES, device)
+        what = f"Fused rollout, {count:,} {name} networks x {COURSES} courses"
+        yield race(what, ours, "`torch.bmm`, no game", peer, goal)

@@ -1,4 +1,4 @@
-"""The particle swarm beside EvoX's, which is not a dependency: `pip install evox` first."""
+"""Benchmark: our particle swarm against EvoX's. EvoX is not a dependency: `pip install evox` first."""
 
 import copy
 import statistics
@@ -18,7 +18,8 @@ from scripts.examples import mnist
 
 SEEDS = 5
 PARTICLES = 100
-REACH = 0.01  # of EvoX's bounds around the trained weights, as in its tutorial
+EVOX_RADIUS = 0.01  # how far its bounds lie from the trained weights, as in its tutorial
+TIMED_GENERATIONS = 5  # after one that warms up
 
 
 def evox_workflow(network: nn.Module, problem: Any, device: str, transform: Any = None) -> Any:
@@ -26,14 +27,17 @@ def evox_workflow(network: nn.Module, problem: Any, device: str, transform: Any 
     from evox.workflows import StdWorkflow
 
     centre = nn.utils.parameters_to_vector(network.parameters()).detach().to(device)
-    swarm = PSO(PARTICLES, centre - REACH, centre + REACH, device=torch.device(device))
+    swarm = PSO(PARTICLES, centre - EVOX_RADIUS, centre + EVOX_RADIUS, device=torch.device(device))
     workflow = StdWorkflow(swarm, problem, solution_transform=transform, device=device)
     workflow.init_step()
     return workflow
 
 
 def evox_gain(network: nn.Module, train: Any, validation: Any, test: Any, device: str) -> float:
-    """Its swarm on our scorer, which gives the same losses sooner. Its result is chosen as ours is."""
+    """The points of test accuracy that EvoX's swarm gains.
+
+    It runs on our scorer, which gives the same losses sooner. Like ours, its result is the best in validation.
+    """
     from evox.core import Problem
 
     policy = ModulePolicy(network)
@@ -51,7 +55,9 @@ def evox_gain(network: nn.Module, train: Any, validation: Any, test: Any, device
     for _ in range(mnist.GENERATIONS - 1):
         workflow.step()
     best = leaders[int(scorer(torch.stack(leaders), validation).fitness.argmax())]
-    before, after = scorer(torch.stack([leaders[0], best]), test, with_accuracy=True).accuracy.tolist()  # type: ignore[union-attr]
+    accuracy = scorer(torch.stack([leaders[0], best]), test, with_accuracy=True).accuracy
+    assert accuracy is not None
+    before, after = accuracy.tolist()
     return 100 * (after - before)
 
 
@@ -77,18 +83,19 @@ def _mnist() -> Any:
 
 
 def gains(device: str) -> Iterator[Row]:
-    (train, validation, test) = _mnist()
+    train, validation, test = _mnist()
     ours = []
     theirs = []
     part = tuple(tensor[: mnist.IMAGES] for tensor in train)
     for seed in range(SEEDS):
         network = mnist.trained_by_adam(train, seed)
         run = na.fine_tune(network, part, validation, test, generations=mnist.GENERATIONS, seed=seed, device=device)
-        ours.append(100 * (run.after["test"].accuracy - run.before["test"].accuracy))
+        before = run.before["test"].accuracy
+        after = run.after["test"].accuracy
+        assert before is not None and after is not None
+        ours.append(100 * (after - before))
         theirs.append(evox_gain(network, part, validation, test, device))
-        yield Row(
-            f"Seed {seed}, from {run.before['test'].accuracy:.2%}", f"{ours[-1]:+.2f}", f"EvoX: {theirs[-1]:+.2f}"
-        )
+        yield Row(f"Seed {seed}, from {before:.2%}", f"{ours[-1]:+.2f}", f"EvoX: {theirs[-1]:+.2f}")
     mine = statistics.median(ours)
     peer = statistics.median(theirs)
     what = f"Median points of test accuracy, in {mnist.GENERATIONS} generations on {mnist.IMAGES:,} images"
@@ -97,17 +104,27 @@ def gains(device: str) -> Iterator[Row]:
 
 
 def speed(device: str) -> Iterator[Row]:
-    train = _mnist()[0]
-    images, batches, target = (500, (4, 10, 25, 100, 500), 2) if device == "cpu" else (50_000, (500, 2000, 10_000), 4)
+    train, _, _ = _mnist()
+    if device == "cpu":
+        images = 500
+        batch_sizes = [4, 10, 25, 100, 500]
+        target = 2
+    else:
+        images = 50_000
+        batch_sizes = [500, 2000, 10_000]
+        target = 4
     network = mnist.trained_by_adam(train, 0)
     data = tuple(tensor[:images].to(device) for tensor in train)
-    theirs, batch = min((evox_seconds(network, data, batch, device), batch) for batch in batches)
-    history = na.fine_tune(network, data, [part[:2] for part in data], generations=6, device=device).history
-    ours = (history[-1].seconds - history[0].seconds) / 5
+    theirs, batch = min((evox_seconds(network, data, batch, device), batch) for batch in batch_sizes)
+    validation = [part[:2] for part in data]  # tiny, so that only the swarm is timed
+    history = na.fine_tune(network, data, validation, generations=1 + TIMED_GENERATIONS, device=device).history
+    ours = (history[-1].seconds - history[0].seconds) / TIMED_GENERATIONS
     peer = f"EvoX, at its best batch size, {batch}: {duration(theirs)}"
     what = f"A generation of {PARTICLES} on {images:,} images"
     yield Row(what, duration(ours), peer, f"{theirs / ours:.1f}x", f"{target}x", theirs / ours >= target)
-    half = na.train("jump-runner-4", "ppo", goal_success=0.4, validation_episodes=500, validate_every=1).agent
-    before, after = (na.evaluate(a).success_rate or 0 for a in (half, na.fine_tune(half, device=device).agent))
+    half_trained = na.train("jump-runner-4", "ppo", goal_success=0.4, validation_episodes=500, validate_every=1).agent
+    tuned = na.fine_tune(half_trained, device=device).agent
+    before = na.evaluate(half_trained).success_rate or 0
+    after = na.evaluate(tuned).success_rate or 0
     what = "A half-trained PPO agent on level 4, tuned for 60 s"
     yield Row(what, f"passes {before:.1%}, then {after:.1%}", target="+10 points", met=after - before >= 0.1)

@@ -1,3 +1,5 @@
+"""The scripts in scripts/examples/."""
+
 import re
 
 import gymnasium as gym
@@ -63,8 +65,7 @@ def test_a_game_from_outside_gets_both_environments_and_fused_evolution():
     play_both(gym.make_vec("Examples/Catch-v0", 5), gym.make_vec("Examples/Catch-v0", 5, "sync"), 60, seed=0)
     agent = na.evolve(f"{catch.__name__}:catch", goal_success=1, device="cpu").agent
     twin = ModulePolicy(agent.policy.module(agent.weights))
-    fused, stepped = (
-        Evaluator(agent.task, policy).play(agent.weights[None], 200, 0) for policy in (agent.policy, twin)
-    )
+    fused = Evaluator(agent.task, agent.policy).play(agent.weights[None], 200, 0)
+    stepped = Evaluator(agent.task, twin).play(agent.weights[None], 200, 0)
     assert fused.successes.mean() > 0.95
     assert (fused.returns == stepped.returns).all()

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
 import torch
@@ -32,6 +32,8 @@ from neuro_envs.devices import backend_for
 
 VALIDATION_FRACTION = 0.2  # of the training data, held out when the caller gives no validation data
 
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
 
 @dataclass(frozen=True)
 class Score:
@@ -40,17 +42,17 @@ class Score:
 
 
 @dataclass(frozen=True)
-class ModuleRun:
+class ModuleRun(Generic[ModuleT]):
     """A finished run on data. `before` and `after` have "validation", and "test" if that was given."""
 
-    top: list[nn.Module]  # the best modules found, in order of their validation fitness
+    top: list[ModuleT]  # the best modules found, in order of their validation fitness
     history: list[Progress]
     before: dict[str, Score]
     after: dict[str, Score]
     folder: Path | None
 
     @property
-    def module(self) -> nn.Module:
+    def module(self) -> ModuleT:
         return self.top[0]
 
     def plot(self, path: PathLike) -> None:
@@ -74,7 +76,7 @@ def fine_tune(
 
 @overload
 def fine_tune(
-    model: nn.Module,
+    model: ModuleT,
     train: Any,
     validation: Any = None,
     test: Any = None,
@@ -86,7 +88,7 @@ def fine_tune(
     resume: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
     **settings: Any,
-) -> ModuleRun: ...
+) -> ModuleRun[ModuleT]: ...
 
 
 def fine_tune(
@@ -102,7 +104,7 @@ def fine_tune(
     resume: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
     **settings: Any,
-) -> Run | ModuleRun:
+) -> Run | ModuleRun[Any]:
     """Improve a copy of a trained model by particle swarm. In validation the result is never worse than `model`.
 
     An agent, or a model's name, is tuned on its return. The result is a `Run`, as from `train`.
@@ -137,7 +139,7 @@ def fine_tune(
 
 def _tune_module(
     job: DataJob, test: Any, folder: RunFolder | None, resume: bool, on_progress: Callable[[Progress], None] | None
-) -> ModuleRun:
+) -> ModuleRun[nn.Module]:
     splits = {"validation": job.validation}
     if test is not None:
         splits["test"] = Data(test, "test", job.device)

@@ -43,8 +43,9 @@ def python_for(name: str) -> Path:
         return Path(sys.executable)
     folder = ROOT / f".venv-{name}"
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    # The same torch as here, as pip has it in its cache and another one is a download of gigabytes.
-    wanted = [f"torch=={version('torch').partition('+')[0]}", requirement]
+    # Pin our own version of torch: pip has it cached, and any other is a download of gigabytes.
+    torch_version, _, _ = version("torch").partition("+")
+    wanted = [f"torch=={torch_version}", requirement]
     receipt = folder / "installed.txt"  # written last, so that a broken install is tried again
     if not receipt.exists() or receipt.read_text().split() != wanted:
         print(f"Installing {requirement} in {folder.name}", flush=True)

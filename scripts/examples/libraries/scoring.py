@@ -1,4 +1,4 @@
-"""The test that the examples share, so that their scores compare."""
+"""The evaluation that all the library examples use, so that their scores can be compared."""
 
 import sys
 from collections.abc import Callable

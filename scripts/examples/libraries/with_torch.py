@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 GAMES = 2048
 STEPS = 800
+ENTROPY_WEIGHT = 0.02
+ILLEGAL_LOGIT = -1e9
 
 
 def main(device: str) -> None:
@@ -19,31 +21,34 @@ def main(device: str) -> None:
     inputs = envs.single_observation_space.shape[0]
     moves = envs.single_action_space.n
     network = nn.Sequential(nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, moves + 1)).to(device)
-    optimizer = torch.optim.Adam(network.parameters(), 1e-2)
+    optimizer = torch.optim.Adam(network.parameters(), lr=1e-2)
 
     def tensor(array: Any) -> Tensor:
         """The environment gives NumPy arrays on the CPU and tensors on the GPU. Neither is copied."""
         return torch.as_tensor(array, device=device)
 
-    def judge(observations: Any, masks: Any) -> tuple[Tensor, Tensor]:
+    def logits_and_values(observations: Any, masks: Any) -> tuple[Tensor, Tensor]:
         """The logits of the legal moves, and the value of the position."""
         outputs = network(tensor(observations))
-        return outputs[:, :-1].masked_fill(tensor(masks) == 0, -1e9), outputs[:, -1]
+        return outputs[:, :-1].masked_fill(tensor(masks) == 0, ILLEGAL_LOGIT), outputs[:, -1]
 
     def policy(observations: Tensor, masks: Tensor) -> Tensor:
-        return judge(observations, masks)[0].argmax(1).cpu()
+        logits, _ = logits_and_values(observations, masks)
+        return logits.argmax(1).cpu()
 
     before = success_rate(policy)
     observations, info = envs.reset(seed=0)
     for _ in range(STEPS):
-        logits, values = judge(observations, info["action_mask"])
-        choice = torch.distributions.Categorical(logits=logits, validate_args=False)
-        actions = choice.sample()
+        logits, values = logits_and_values(observations, info["action_mask"])
+        distribution = torch.distributions.Categorical(logits=logits, validate_args=False)
+        actions = distribution.sample()
         observations, rewards, ended, _, info = envs.step(actions)
         with torch.no_grad():
-            targets = tensor(rewards).float() + judge(observations, info["action_mask"])[1] * ~tensor(ended)
-        errors = targets - values
-        loss = errors.square() - choice.log_prob(actions) * errors.detach() - 0.02 * choice.entropy()
+            _, next_values = logits_and_values(observations, info["action_mask"])
+            targets = tensor(rewards).float() + next_values * ~tensor(ended)
+        td_errors = targets - values
+        policy_loss = -distribution.log_prob(actions) * td_errors.detach()
+        loss = td_errors.square() + policy_loss - ENTROPY_WEIGHT * distribution.entropy()
         optimizer.zero_grad()
         loss.mean().backward()
         optimizer.step()

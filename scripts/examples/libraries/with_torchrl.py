@@ -12,6 +12,8 @@ from torchrl.objectives.value import GAE
 
 from neuro_envs.adapters.masks import VectorMaskInObservation
 
+INPUTS = 27
+MOVES = 9
 GAMES = 256
 STEPS = 16
 ROUNDS = 40
@@ -24,13 +26,14 @@ def main() -> None:
     games = gym.make_vec(TIC_TAC_TOE, GAMES, autoreset_mode="Disabled", illegal_move="raise")
     env = GymWrapper(VectorMaskInObservation(games, mask_dtype="bool"), categorical_action_encoding=True)
     env.set_seed(0)
+    network = MLP(INPUTS, MOVES, num_cells=[64, 64], activation_class=torch.nn.ReLU)
     actor = ProbabilisticActor(
-        TensorDictModule(MLP(27, 9, num_cells=[64, 64], activation_class=torch.nn.ReLU), ["observation"], ["logits"]),
+        TensorDictModule(network, in_keys=["observation"], out_keys=["logits"]),
         in_keys={"logits": "logits", "mask": "action_mask"},
         distribution_class=MaskedCategorical,
         return_log_prob=True,
     )
-    critic = ValueOperator(MLP(27, 1, num_cells=[64, 64], activation_class=torch.nn.ReLU))
+    critic = ValueOperator(MLP(INPUTS, 1, num_cells=[64, 64], activation_class=torch.nn.ReLU))
     add_advantages = GAE(gamma=0.99, lmbda=0.95, value_network=critic)
     ppo = ClipPPOLoss(actor, critic, normalize_advantage=True)
     optimizer = torch.optim.Adam(ppo.parameters(), 3e-3)
