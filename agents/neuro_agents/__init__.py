@@ -8,17 +8,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from neuro_agents.agent import Agent
+    from neuro_agents.algorithms.evolution.problem import Problem
     from neuro_agents.evaluation.api import evaluate
     from neuro_agents.evaluation.tournaments import tournament
     from neuro_agents.fine_tuning.api import fine_tune
+    from neuro_agents.models.conversion import as_agent
     from neuro_agents.models.storage import load, save
     from neuro_agents.runs.api import evolve, train
     from neuro_agents.runs.comparison import compare
 
-__all__ = ["Agent", "compare", "evaluate", "evolve", "fine_tune", "load", "save", "tournament", "train"]
+__all__ = [
+    "Agent",
+    "Problem",
+    "as_agent",
+    "compare",
+    "evaluate",
+    "evolve",
+    "fine_tune",
+    "load",
+    "save",
+    "tournament",
+    "train",
+]
 
 _MODULES = {
     "Agent": "agent",
+    "Problem": "algorithms.evolution.problem",
+    "as_agent": "models.conversion",
     "compare": "runs.comparison",
     "evaluate": "evaluation.api",
     "evolve": "runs.api",

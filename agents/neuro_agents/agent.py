@@ -14,7 +14,7 @@ from neuro_agents.common.foreign_envs import check_finite
 from neuro_agents.policies import BatchForward, Policy
 from neuro_agents.policies.compatibility import check_same_meaning, check_same_observation
 from neuro_agents.search.budget import Budget
-from neuro_agents.task import Task
+from neuro_agents.task import Env, Task
 from neuro_envs import UsageError
 from neuro_envs.devices import Array, Backend, backend_for
 from neuro_envs.kit import Observation
@@ -67,7 +67,7 @@ class Agent:
     def env_kwargs(self) -> dict[str, Any]:
         return dict(self.task.env_kwargs)
 
-    def on(self, env: str | None = None, /, **env_kwargs: Any) -> "Agent":
+    def on(self, env: Env | None = None, /, **env_kwargs: Any) -> "Agent":
         """The same player on another level or board size, or against another opponent."""
         task = self.task.but(env, **env_kwargs)
         if task is self.task:
@@ -85,6 +85,8 @@ class Agent:
 
     def check_observation(self, observation: Observation) -> None:
         """A game calls this on its opponent, with the observation that the opponent will get."""
+        if self.policy.state_size:
+            raise UsageError("a recurrent agent cannot be an environment's opponent, but it can play in a tournament")
         if self.task.game:
             check_same_observation(self.task.game.rules.observation, observation, self.policy)
 
@@ -110,19 +112,46 @@ class Agent:
 
         On our boards a missing mask is read off the observation, so the action is always legal.
         """
-        choices, scores, single = self._run(self.acting, obs, action_mask)
-        if (scores != scores).any():
-            raise UsageError("the network's output for this observation is NaN")
-        actions = self.task.decode(choices, scores)
-        if single:
-            return int(actions[0]) if self.task.discrete else actions[0]
-        return _like(obs, actions)
+        self.policy.check_state(None)
+        return self.step(obs, None, action_mask)[0]
 
     __call__ = act
 
+    def step(self, obs: Any, state: Any = None, action_mask: Any = None) -> tuple[Any, Any]:
+        """As `act`, for any agent. Returns the action and the state, which the next step of the episode needs.
+
+        The state is None at the start of an episode, and always if the agent is not recurrent. In a batch, set an
+        episode's row of it to zero when that episode begins again.
+        """
+        backend = _backend_of(obs)
+        observations, masks, single = self._inputs(obs, action_mask, backend)
+        state = self._as_state(state, len(observations), single, backend)
+        choices, scores = self._forward(self.acting, backend)(observations, masks, None, state)
+        if (scores != scores).any():
+            raise UsageError("the network's output for this observation is NaN")
+        actions = self.task.decode(choices, scores, self.policy.clips_actions)
+        if state is not None:
+            state = _like(obs, state[0] if single else state)
+        if single:
+            return int(actions[0]) if self.task.discrete else actions[0], state
+        return _like(obs, actions), state
+
+    def _as_state(self, state: Any, count: int, single: bool, backend: Backend) -> Array | None:
+        """A copy, of shape (observations, state_size)."""
+        size = self.policy.state_size
+        if state is not None and (not size or tuple(np.shape(state)) != ((size,) if single else (count, size))):
+            raise UsageError("state must be None, or the one that the last step returned. The mask comes after it")
+        if not size:
+            return None
+        copy = backend.zeros((count, size), np.float32)
+        if state is not None:
+            copy[:] = backend.array(state, np.float32)
+        return copy
+
     def scores(self, obs: Any, action_mask: Any = None) -> Any:
         """The network's outputs, from which `act` chooses unless it searches."""
-        _, scores, single = self._run(self.policy, obs, action_mask)
+        observations, masks, single = self._inputs(obs, action_mask, _backend_of(obs))
+        _, scores = self._forward(self.policy, _backend_of(obs))(observations, masks, None)
         return _like(obs, scores[0] if single else scores)
 
     def probabilities(self, obs: Any, action_mask: Any = None) -> np.ndarray:
@@ -138,11 +167,6 @@ class Agent:
         )
         probabilities /= np.maximum(probabilities.sum(1, keepdims=True), 1)  # a finished game has no legal move
         return probabilities[0] if single else probabilities
-
-    def _run(self, policy: Policy, obs: Any, action_mask: Any) -> tuple[Array, Array, bool]:
-        backend = backend_for(obs.device) if getattr(obs, "is_cuda", False) else CPU
-        observations, masks, single = self._inputs(obs, action_mask, backend)
-        return *self._forward(policy, backend)(observations, masks, None), single
 
     def _inputs(self, obs: Any, action_mask: Any, backend: Backend) -> tuple[Array, Array | None, bool]:
         observations, single = self._as_batch(obs, backend)
@@ -198,6 +222,10 @@ def _is_single(obs: Any, space: Any) -> bool:
         obs = obs.get(first) if isinstance(obs, Mapping) else obs[first]
         space = space[first]
     return space.contains(obs) if space.shape is None else np.ndim(obs) == len(space.shape)
+
+
+def _backend_of(obs: Any) -> Backend:
+    return backend_for(obs.device) if getattr(obs, "is_cuda", False) else CPU
 
 
 def _like(obs: Any, results: Array) -> Array:

@@ -1,6 +1,6 @@
 """The one loop that plays episodes, and the one walk over a game tree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -24,6 +24,8 @@ class VectorEnv(Protocol):
     def reset(self, seed: Any, /) -> StepResult: ...
 
     def step(self, actions: Array, /) -> StepResult: ...
+
+    def stats(self) -> Mapping[str, Array]: ...
 
 
 class Turn(NamedTuple):

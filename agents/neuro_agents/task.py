@@ -1,7 +1,9 @@
 """An environment with its options, as agents see it."""
 
 import inspect
-from collections.abc import Mapping
+import re
+import secrets
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -21,15 +23,19 @@ from neuro_envs.registry import adopt
 from neuro_envs.rendering.display import RENDER_MODES
 
 OPENING = 2  # random moves that begin each game against an opponent who would otherwise repeat one game
+FUNCTION_IDS = "Function/"  # begins the id under which a caller's function is registered
+
+Env = str | Callable[..., gym.Env[Any, Any]]
+"""A short name, a Gymnasium id, or a function that makes an environment."""
 
 
 class Task:
     """Policies see observations as arrays of `shape`, and have `outputs` outputs."""
 
-    def __init__(self, env: str, env_kwargs: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, env: Env, env_kwargs: Mapping[str, Any] | None = None) -> None:
         self.env_id, self.env_kwargs = canonical(env, env_kwargs or {})
         self.options = dict(self.env_kwargs)  # with those that we add, as the environment gets them
-        self.name = neuro_envs.SHORT_NAMES.get(self.env_id, self.env_id)
+        self.name = neuro_envs.SHORT_NAMES.get(self.env_id, lasting_id(self.env_id))
         self.game: Game | None = None
         self.observation_space: spaces.Space[Any]
         self.action_space: spaces.Space[Any]
@@ -45,7 +51,7 @@ class Task:
             with self.make() as probe:
                 self.observation_space = probe.observation_space
                 self.action_space = probe.action_space
-                self.render_modes = probe.metadata.get("render_modes", [])
+                self.render_modes = probe.metadata.get("render_modes", []) if _takes_render_mode(self.env_id) else []
         if not isinstance(self.action_space, spaces.Discrete | spaces.Box):
             raise UsageError(f"{self.name} has actions {self.action_space}; agents need Discrete or Box")
         if not self.observation_space.is_np_flattenable:
@@ -63,7 +69,7 @@ class Task:
         is_model = hasattr(opponent, "policy")
         return is_model or _replies_alike(game)
 
-    def but(self, env: str | None = None, /, **env_kwargs: Any) -> "Task":
+    def but(self, env: Env | None = None, /, **env_kwargs: Any) -> "Task":
         """This task on another environment, or with other options."""
         return Task(env or self.env_id, self.env_kwargs | env_kwargs) if env or env_kwargs else self
 
@@ -123,18 +129,18 @@ class Task:
                 f"an action_mask has shape {tuple(masks.shape[1:])}, but there are {actions or self.outputs} actions"
             )
 
-    def decode(self, choices: Array, scores: Array) -> Array:
+    def decode(self, choices: Array, scores: Array, clips: bool = False) -> Array:
         """The environment's actions, from a policy's choices or, where they are continuous, its outputs."""
         space: Any = self.action_space
         if self.discrete:
             return choices + int(space.start) if space.start else choices
-        return self.squash(to_numpy(scores), np).astype(space.dtype).clip(space.low, space.high)
+        return self.squash(to_numpy(scores), np, clips).astype(space.dtype).clip(space.low, space.high)
 
-    def squash(self, scores: Array, library: Any) -> Array:
-        """Continuous outputs within their bounds, by NumPy or torch."""
+    def squash(self, scores: Array, library: Any, clips: bool = False) -> Array:
+        """Continuous outputs within their bounds, by NumPy or torch: through a tanh, or if it `clips`, cut off."""
         space: Any = self.action_space
         values = scores.reshape(-1, *space.shape)
-        bounded = space.bounded_below & space.bounded_above
+        bounded = space.bounded_below & space.bounded_above & (not clips)
         low = np.where(bounded, space.low, 0)
         high = np.where(bounded, space.high, 0)
         middle, reach, bounded, low, high = map(
@@ -143,9 +149,9 @@ class Task:
         return library.where(bounded, middle + reach * library.tanh(values), values).clip(low, high)
 
 
-def canonical(env: str, env_kwargs: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+def canonical(env: Env, env_kwargs: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The id and options. Options that turn one of our ids into another, such as `level`, give that id instead."""
-    spec = gym.spec(neuro_envs.resolve(env))
+    spec = gym.spec(_id_of(env))
     if spec.id in neuro_envs.SHORT_NAMES and spec.kwargs.keys() & env_kwargs.keys():
         wanted = {name: env_kwargs.get(name, value) for name, value in spec.kwargs.items()}
         for other in map(gym.spec, neuro_envs.SHORT_NAMES):
@@ -155,6 +161,37 @@ def canonical(env: str, env_kwargs: Mapping[str, Any]) -> tuple[str, dict[str, A
             if other.entry_point == spec.entry_point and same_values:
                 return other.id, {name: value for name, value in env_kwargs.items() if name not in wanted}
     return spec.id, dict(env_kwargs)
+
+
+def _id_of(env: Any) -> str:
+    if isinstance(env, str):
+        if env.startswith(FUNCTION_IDS) and env not in gym.registry:
+            raise UsageError(f"its environment came from the function {lasting_id(env)}: give that again, as env=...")
+        return neuro_envs.resolve(env)
+    if not callable(env):
+        advice = ": give a function that makes it, such as lambda: Wrapper(gym.make(...))" * hasattr(env, "reset")
+        raise UsageError(f"env must be a short name, a Gymnasium id or a function, not {type(env).__name__}{advice}")
+    for spec in gym.registry.values():
+        if spec.id.startswith(FUNCTION_IDS) and spec.entry_point == env:
+            return spec.id
+    # The random part keeps a stored id from meaning another function in another process.
+    name = re.sub(r"\W", "", getattr(env, "__name__", type(env).__name__), flags=re.ASCII)
+    env_id = f"{FUNCTION_IDS}{name}.{secrets.token_hex(4)}"
+    gym.register(env_id, env, disable_env_checker=True, order_enforce=False)
+    return env_id
+
+
+def lasting_id(env_id: str) -> str:
+    """Without the part that differs between processes."""
+    return env_id.rpartition(".")[0] if env_id.startswith(FUNCTION_IDS) else env_id
+
+
+def _takes_render_mode(env_id: str) -> bool:
+    if not env_id.startswith(FUNCTION_IDS):
+        return True
+    make: Any = gym.spec(env_id).entry_point
+    parameters = inspect.signature(make).parameters.values()
+    return any(each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 @lru_cache

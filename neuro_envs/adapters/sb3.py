@@ -91,8 +91,12 @@ class GameVecEnv(VecEnv):
                 self._reset_columns[key][ended] = column.take(ended, axis=0)
         return self._set_current(result), rewards, dones, infos
 
+    def set_opponent(self, opponent: Any) -> None:
+        """Change the opponent, from each game's next episode on. It is anything that the option `opponent` takes."""
+        self.game = self.stepper.set_opponent(opponent)
+
     def mix(self, variants: Sequence[Game]) -> None:
-        """Before a reset, share the environments out evenly among variants that differ in their built-in opponent."""
+        """Before a reset, share the environments out evenly among variants that differ in their opponent."""
         self.stepper.assign_variants(variants)
 
     def state_dict(self) -> dict[str, np.ndarray]:

@@ -111,7 +111,8 @@ def _dependencies(function: FunctionType) -> tuple[Any, ...]:
     modules = [vars(module) for module in used if may_hold_rules(module)]
     used += [module[name] for module in modules for name in names if name in module]
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    return function.__code__, function.__defaults__, *used, *cells
+    # Numba imports each function's module when it loads cached code, so a renamed file must not find the old entry.
+    return function.__module__, function.__code__, function.__defaults__, *used, *cells
 
 
 def _parts(value: Any, seen: dict[FunctionType, int]) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from neuro_envs.backends.base import to_numpy
 from neuro_envs.backends.compiler import Array, State
 from neuro_envs.core.game import Game, readable
-from neuro_envs.core.kernels import RESET, SUCCESS, TERMINATED
+from neuro_envs.core.kernels import RESET, SUCCESS, TERMINATED, skipping_forced_steps, stats_kernel
 from neuro_envs.core.stepper import MAX_GAMES, KernelResult, Seeds, Stepper
 from neuro_envs.core.two_player import FIRST
 from neuro_envs.errors import UsageError, check_choice, check_int
@@ -32,9 +33,12 @@ class Batch:
     """`count` games on one device. Unlike in a vector environment, a game that has ended stands still.
 
     `to_play`, `seat`, `lead`, `outcome` and `ended` are NumPy arrays, with one value for each game.
+    With `skip_forced_steps`, a step plays on through positions where no action could change the return.
     """
 
-    def __init__(self, game: Game, count: int, device: Any = "cpu") -> None:
+    def __init__(self, game: Game, count: int, device: Any = "cpu", *, skip_forced_steps: bool = False) -> None:
+        if skip_forced_steps and (rules := skipping_forced_steps(game.rules)) is not game.rules:
+            game = replace(game, rules=rules)
         self._stepper = Stepper(game, check_int("count", count, 1, MAX_GAMES), device)
         self._has_begun = False
 
@@ -85,12 +89,26 @@ class Batch:
         self._has_begun = True
 
     def mix(self, variants: Sequence[Game]) -> None:
-        """Before a reset, share the games out evenly among variants that differ in their built-in opponent."""
+        """Before a reset, share the games out evenly among variants that differ in their opponent."""
         self._stepper.assign_variants(variants)
 
     @property
     def ended(self) -> np.ndarray:
         return self._field("over")
+
+    @property
+    def steps(self) -> np.ndarray:
+        """How many steps each episode has taken."""
+        return self._field("steps")
+
+    def stats(self) -> Mapping[str, Array]:
+        """The game's statistics of each episode so far, by name."""
+        stepper = self._begun()
+        rules = self.game.rules
+        stats = stepper.backend.empty((len(self), len(rules.stat_names)), np.float32)
+        if rules.stat_names:
+            stats_kernel(rules, stepper.backend)(len(self), stepper.states, stats)
+        return {name: stats[:, k] for k, name in enumerate(rules.stat_names)}
 
     @property
     def to_play(self) -> np.ndarray:
@@ -172,7 +190,7 @@ class Batch:
         copy = self._begun().copy(self._rows(None), variant)
         if not variant.python_opponent:
             return copy.opponent_moves(opponent)
-        result = copy.observe_as_opponent()
+        result = copy.observe_as(variant.python_opponent)
         running = copy.backend.array(~self.ended)
         replies = variant.python_opponent.act(result.observations[running], result.masks[running])
         moves = copy.backend.zeros(len(self), np.int64)

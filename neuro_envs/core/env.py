@@ -124,7 +124,7 @@ class GameEnv(gym.Env[np.ndarray, Any]):
         result = self._step.call(mode, action, self._arrays, self._flat_observation, self._mask)
         if self.game.python_opponent:
             self._running = False  # stays so if the opponent raises, as it is still to move
-            self._stepper.play_python_opponent()
+            self._stepper.play_python_opponents()
             self._running = True
             result = self._step.call(OBSERVE, 0, self._arrays, self._flat_observation, self._mask)
         reward, over, success, illegal, values = result

@@ -60,6 +60,11 @@ def no_mask(s: State, mask: Array) -> None:
 
 
 @rule
+def no_stats(s: State, out: Array) -> None:
+    """The game has no statistics."""
+
+
+@rule
 def steps_taken(s: State) -> tuple[int]:
     return (int64(s.steps),)
 
@@ -110,6 +115,9 @@ class Rules:
     mask: Callable[[State, Array], None] = no_mask  # writes 1 for each legal action, 0 for the others
     opponent_move: Callable[[State, int, Array], int] | None = None  # (state, opponent's code, table)
     has_choice: Callable[[State], bool] = always  # false where no action could change the return
+    stats: Callable[[State, Array], None] = no_stats  # at an episode's end, writes a number for each of `stat_names`
+    stat_names: tuple[str, ...] = ()
+    every_step_stats: tuple[str, ...] = ()  # those that an action can change even where `has_choice` is false
 
     @property
     def words(self) -> int:

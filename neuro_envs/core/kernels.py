@@ -1,6 +1,7 @@
 """The compiled step that all environments share, and the other kernels that run over a batch of states."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from neuro_envs.backends.base import Backend, Kernel, Primitives
 from neuro_envs.backends.compiler import Array, State, rule
-from neuro_envs.core.game import Rules
+from neuro_envs.core.game import Rules, always
 from neuro_envs.core.rng import open_episode
 
 # The modes of the step kernel: what it does to each state before it writes the results.
@@ -140,6 +141,44 @@ def set_position_kernel(rules: Rules, backend: Backend) -> Kernel:
         restore(as_state(row(states, i, words)), row(observations, i, size))
 
     return backend.kernel(body)
+
+
+@cache
+def stats_kernel(rules: Rules, backend: Backend) -> Kernel:
+    write_stats = rules.stats
+    count = len(rules.stat_names)
+    as_state = backend.primitives.state_view(rules.state)
+    row = backend.primitives.row
+    words = rules.words
+
+    @rule
+    def body(i: int, args: Any) -> None:
+        states, stats = args
+        write_stats(as_state(row(states, i, words)), row(stats, i, count))
+
+    return backend.kernel(body)
+
+
+@cache
+def skipping_forced_steps(rules: Rules) -> Rules:
+    """The rules with a step that plays on to the next choice, and adds up the rewards on the way."""
+    single_step = rules.step
+    has_choice = rules.has_choice
+
+    @rule
+    def step(s: State, action: int, table: Array, reset_data: Array) -> None:
+        total = np.float32(0)
+        while True:
+            single_step(s, action, table, reset_data)
+            total += s.reward
+            if s.over or has_choice(s):
+                break
+            action = 0
+            s.reward = 0
+            s.steps += 1
+        s.reward = total
+
+    return rules if has_choice is always else replace(rules, step=step)
 
 
 @cache

@@ -5,14 +5,12 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal, get_args
 
+from neuro_envs.core.graph import MAX_WEIGHTS, MAX_WIDTH, Graph, Head, Node, linear_node
 from neuro_envs.errors import UsageError, check_choice, check_int
 
 Activation = Literal["relu", "tanh", "sigmoid"]
-Head = Literal["best", "scorer", "binary"]
 
 MAX_LAYERS = 8
-MAX_WIDTH = 2**14
-MAX_WEIGHTS = 2**24
 
 
 @dataclass(frozen=True)
@@ -52,18 +50,15 @@ class Network:
     def size(self) -> int:
         return sum((inputs + self.bias) * outputs for inputs, outputs in pairwise(self.sizes))
 
-    def actions(self, observation_size: int) -> int:
-        """How many actions it chooses among, given observations of this size."""
-        if self.head == "scorer":
-            return observation_size // self.sizes[0]
-        return self.sizes[-1] if self.head == "best" else 2
-
-    def check_fits(self, observation_size: int, actions: int) -> None:
-        """Compiled code checks no bounds, so this comes before it."""
-        inputs = self.sizes[0] * (actions if self.head == "scorer" else 1)
-        choices = self.actions(inputs)
-        if (inputs, choices) != (observation_size, actions):
-            raise UsageError(
-                f"the network takes {inputs} inputs and chooses among {choices} actions, but the environment "
-                f"has {observation_size} and {actions}"
-            )
+    @cached_property
+    def graph(self) -> Graph:
+        """The same network as operations."""
+        nodes = [Node("input", self.sizes[0])]
+        start = 0
+        for inputs, outputs in pairwise(self.sizes):
+            if start:
+                nodes.append(Node(self.activation, inputs, (len(nodes) - 1,)))
+            bias_start = start + inputs * outputs if self.bias else None
+            nodes.append(linear_node(len(nodes) - 1, inputs, outputs, start, bias_start))
+            start += (inputs + self.bias) * outputs
+        return Graph(tuple(nodes), self.size, len(nodes) - 1, self.head)

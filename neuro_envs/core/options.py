@@ -10,6 +10,8 @@ COMMON_OPTIONS = ("render_mode", "max_episode_steps")  # every game is made with
 
 
 def fixed_option_advice(name: str) -> str:
+    if name == "opponent":
+        return "call set_opponent on a vector environment, or give opponent=... to gym.make"
     return f"make a new environment, and give {name}=... to gym.make, gym.make_vec or make_vec_env"
 
 

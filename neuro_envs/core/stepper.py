@@ -11,12 +11,13 @@ from gymnasium.error import ResetNeeded
 
 from neuro_envs.backends.base import Backend, to_numpy
 from neuro_envs.backends.compiler import Array, Compiled
-from neuro_envs.core.game import Game, Rules, as_words
+from neuro_envs.core.game import Game, PythonOpponent, Rules, as_words
 from neuro_envs.core.kernels import (
     FLAGS,
     NO_LIMIT,
     OBSERVE,
     PLAY,
+    PLAY_OR_RESTART,
     REPLY,
     RESET,
     RESTART,
@@ -24,6 +25,7 @@ from neuro_envs.core.kernels import (
     set_position_kernel,
     step_kernel,
 )
+from neuro_envs.core.opponents import Opponents
 from neuro_envs.core.reset_data import add_reset_data, pack_reset_data
 from neuro_envs.core.rng import mix
 from neuro_envs.devices import backend_for
@@ -81,9 +83,8 @@ class Stepper:
         self.reset_data = backend.array(pack_reset_data(game.default_reset_data))
         self._no_actions = backend.zeros(self.count, np.int64)
         self._launcher = Launcher(game.rules, self.count, backend)
-        self._opponent_launcher = self._launcher
-        if game.python_opponent:
-            self._opponent_launcher = Launcher(game.python_opponent.rules, self.count, backend)
+        self._launchers = {game.rules: self._launcher}  # also for the observations of Python opponents
+        self.opponents = Opponents(game)
         self.states = states
         if states is None:
             self.states = backend.empty((self.count, game.rules.words), np.int64)
@@ -95,6 +96,8 @@ class Stepper:
         states = self.states[self.backend.array(rows)]
         copy = Stepper(game or self.game, len(rows), self.backend.device, self.limit, states)
         copy.reset_data = self.reset_data  # never changed in place
+        if game is None:
+            copy.opponents = self.opponents.copy()
         if len(self.table) > len(copy.table):  # the states may name an opponent that needs it
             copy.table = self.table
         return copy
@@ -108,6 +111,7 @@ class Stepper:
             self.reset_data = self.backend.array(source.reset_data)
         if len(source.table) > len(self.table):
             self.table = self.backend.array(source.table)
+        self.opponents.in_python = source.opponents.in_python | self.opponents.in_python
         self.states[self.backend.array(rows)] = self.backend.array(source.states)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,11 +119,11 @@ class Stepper:
         table = to_numpy(self.table)
         # The game's own table can have 16 MB, and the copy's game brings it along.
         variant_table = None if np.array_equal(table, self.game.table) else table
-        arrays = (to_numpy(self.states), to_numpy(self.reset_data), variant_table)
+        arrays = (to_numpy(self.states), to_numpy(self.reset_data), variant_table, self.opponents)
         return type(self), (self.game, self.count, self.backend.device, self.limit), arrays
 
-    def __setstate__(self, arrays: tuple[np.ndarray, np.ndarray, np.ndarray | None]) -> None:
-        states, reset_data, variant_table = arrays
+    def __setstate__(self, arrays: tuple[np.ndarray, np.ndarray, np.ndarray | None, Opponents]) -> None:
+        states, reset_data, variant_table, self.opponents = arrays
         self.states[:] = self.backend.array(states)
         self.reset_data = self.backend.array(reset_data)
         if variant_table is not None:
@@ -127,11 +131,33 @@ class Stepper:
 
     def assign_variants(self, games: Sequence[Any]) -> None:
         """Before a reset, share the states out evenly among variants of the game, such as its opponents."""
+        if any(game.rules != self.game.rules for game in games):
+            raise UsageError("games in one batch need the same observation and opening")
         for k, game in enumerate(games):
-            if game.rules != self.game.rules or game.python_opponent != self.game.python_opponent:
-                raise UsageError("games in one batch need the same observation, and built-in opponents")
             self.states[k :: len(games)] = self.backend.array(as_words(game.template))
+            if game.python_opponent:
+                self.field("opponent")[k :: len(games)] = self.opponents.code_for(game)
         self.table = self.backend.array(max((game.table for game in games), key=len))
+
+    def set_opponent(self, opponent: Any) -> Game:
+        """From each game's next episode on. Returns the variant of the game that has this opponent."""
+        recipe = self.game.recipe
+        if not (self.game.two_players and recipe):
+            raise UsageError("only a game for two players has an opponent")
+        variant = recipe.build({**recipe.options, "opponent": opponent})
+        self.opponents.announce(variant, np.unique(to_numpy(self.field("opponent"))).tolist())
+        if len(variant.table) > len(self.table):
+            self.table = self.backend.array(variant.table)
+        return variant
+
+    def _seat_upcoming_opponent(self, mode: int, actions: Array) -> None:
+        """In the games that this launch will begin."""
+        if mode in (RESET, RESTART, PLAY_OR_RESTART):
+            beginning = actions != 0 if mode == RESET else self.ended()
+            for name, value in self.opponents.upcoming.items():
+                self.field(name)[beginning] = value
+            if all((self.field(name) == value).all() for name, value in self.opponents.upcoming.items()):
+                self.opponents.upcoming = {}
 
     def field(self, name: str) -> Array:
         """One header field of every state, as a writable view. 64-bit fields come as int64."""
@@ -224,7 +250,7 @@ class Stepper:
 
     def check_actions(self, actions: Any) -> Array:
         """`actions` as the kernel takes them. Raises unless they can be played now."""
-        if self.game.python_opponent and self.field("waiting").any():
+        if self.opponents.in_python and self.field("waiting").any():
             raise ResetNeeded("the opponent failed to reply: call reset()")
         actions = self._as_actions(actions, self.count)
         choices = self.game.rules.actions
@@ -260,32 +286,41 @@ class Stepper:
     def observe(self) -> KernelResult:
         return self._launch(OBSERVE, self._no_actions, self._launcher)
 
-    def observe_as_opponent(self) -> KernelResult:
-        """With the observation that an opponent written in Python gets."""
-        return self._launch(OBSERVE, self._no_actions, self._opponent_launcher)
+    def observe_as(self, opponent: PythonOpponent) -> KernelResult:
+        """With the observation that this opponent gets."""
+        return self._launch(OBSERVE, self._no_actions, self._launcher_for(opponent.rules))
+
+    def _launcher_for(self, rules: Rules) -> Launcher:
+        if rules not in self._launchers:
+            self._launchers[rules] = Launcher(rules, self.count, self.backend)
+        return self._launchers[rules]
 
     def run(self, mode: int, actions: Array) -> KernelResult:
-        """Launch the step kernel in one of its modes, and let a Python opponent reply."""
+        """Launch the step kernel in one of its modes, and let Python opponents reply."""
+        if self.opponents.upcoming:
+            self._seat_upcoming_opponent(mode, actions)
         result = self._launch(mode, actions, self._launcher)
-        if self.game.python_opponent and self.play_python_opponent():
+        if self.opponents.in_python and self.play_python_opponents():
             return self.observe()
         return result
 
-    def play_python_opponent(self) -> bool:
-        """Call the Python opponent until no game is waiting for it. Returns whether it moved."""
-        opponent = self.game.python_opponent
-        assert opponent is not None
+    def play_python_opponents(self) -> bool:
+        """Call the Python opponents until no game is waiting for one. Returns whether any moved."""
         waiting = self.field("waiting")  # a view, which each launch updates
-        if not waiting.any():
-            return False
-        result = self.observe_as_opponent()
-        moves = self.backend.zeros(self.count, np.int64)
-        while count := int(waiting.sum()):
-            replies = opponent.act(result.observations[waiting], result.masks[waiting])
-            moves[waiting] = self._as_actions(replies, count, "the opponent's replies")
-            self._check_legal(moves, result.masks, waiting, "the opponent's reply")
-            result = self._launch(REPLY, moves, self._opponent_launcher)
-        return True
+        has_moved = False
+        while waiting.any():
+            moves = self.backend.zeros(self.count, np.int64)
+            for code, variant in self.opponents.in_python.items():
+                its_games = waiting & (self.field("opponent") == code)
+                if count := int(its_games.sum()):
+                    assert variant.python_opponent is not None
+                    seen = self.observe_as(variant.python_opponent)
+                    replies = variant.python_opponent.act(seen.observations[its_games], seen.masks[its_games])
+                    moves[its_games] = self._as_actions(replies, count, "the opponent's replies")
+                    self._check_legal(moves, seen.masks, its_games, "the opponent's reply")
+            self._launch(REPLY, moves, self._launcher)
+            has_moved = True
+        return has_moved
 
     def _as_actions(self, values: Any, count: int, what: str = "actions") -> Array:
         backend = self.backend

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int32, int64, pick, rule
-from neuro_envs.core.game import Game, Observation, PythonOpponent, Rules, new_state, readable
+from neuro_envs.core.game import Game, Observation, PythonOpponent, Rules, new_state, no_stats, readable
 from neuro_envs.core.reset_data import reset_data_item, reset_data_length
 from neuro_envs.core.rng import below
 from neuro_envs.errors import UsageError, check_choice, check_int
 
 FIRST, SECOND, EITHER = range(3)  # the two players, and a seat that is drawn for each episode
 SEATS = {"random": EITHER, "first": FIRST, "second": SECOND}
-NOBODY, PYTHON, RANDOM, EASY, MEDIUM, HARD, PERFECT = range(7)  # who replies
+# Who replies. A batch can have several opponents written in Python, with the codes from PYTHON up.
+NOBODY, RANDOM, EASY, MEDIUM, HARD, PERFECT, PYTHON = range(7)
 OPPONENTS = {"random": RANDOM, "easy": EASY, "medium": MEDIUM, "hard": HARD, "perfect": PERFECT}
 
 # The state fields that every board has.
@@ -43,6 +44,9 @@ class Board:
     mask: Callable[[State, Array], None]  # all zero once the game is over
     play: Callable[[State, int], None]  # sets `turn`, `lead` and `over`
     reply: Callable[[State, int, Array], int]  # (state, opponent, table): that opponent's move
+    stats: Callable[[State, Array], None] = no_stats  # writes its own statistics, as `Rules.stats` does
+    stat_names: tuple[str, ...] = ()
+    open_points: Callable[[State], int] | None = None  # what can still be won, if the lead grows during a game
 
 
 @dataclass(frozen=True)
@@ -95,8 +99,10 @@ def info(s: State) -> tuple[int]:
 
 
 @cache
-def rules_for(board: Board, observation: Observation, opening: int = 0) -> Rules:
-    start, step = _turn_rules(board, opening)
+def rules_for(
+    board: Board, observation: Observation, opening: tuple[int, int] = (0, 0), dense_reward: bool = False
+) -> Rules:
+    start, step = _turn_rules(board, opening, dense_reward)
     return Rules(
         state=board.state,
         actions=board.actions,
@@ -107,22 +113,49 @@ def rules_for(board: Board, observation: Observation, opening: int = 0) -> Rules
         info_types=(("to_play", np.int64),),
         mask=board.mask,
         opponent_move=board.reply,
+        stats=_stats_rule(board),
+        stat_names=(*board.stat_names, "outcome", "seat"),
     )
 
 
 @cache
-def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callable[..., None]]:
+def _stats_rule(board: Board) -> Callable[..., None]:
+    """The board's own statistics, then the caller's outcome (+1, 0 or -1) and seat."""
+    write_own = board.stats
+    own = len(board.stat_names)
+
+    @rule
+    def stats(s: State, out: Array) -> None:
+        write_own(s, out)
+        lead = s.lead * (1 - 2 * s.seat) * s.over
+        out[own] = pick(s.illegal, -1, int64(lead > 0) - int64(lead < 0))
+        out[own + 1] = int32(s.seat)
+
+    return stats
+
+
+@rule
+def _one_point(s: State) -> int:
+    return 1
+
+
+@cache
+def _turn_rules(
+    board: Board, opening: tuple[int, int], dense_reward: bool
+) -> tuple[Callable[..., None], Callable[..., None]]:
     """The `start` and `step` of `Rules`, which add seats, replies and rewards to a board."""
     actions = board.actions
     clear = board.clear
     is_legal = board.is_legal
     play = board.play
     reply = board.reply
+    forfeit_cost = board.open_points if dense_reward and board.open_points else _one_point
+    shortest_opening, longest_opening = opening
 
     @rule
     def let_opponent_move(s: State, table: Array) -> None:
         while not s.over and s.turn != s.seat and not s.waiting:
-            if s.opponent == PYTHON:
+            if s.opponent >= PYTHON:
                 s.waiting = True
             else:
                 play(s, reply(s, s.opponent, table))
@@ -134,8 +167,11 @@ def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callab
         clear(s)
         for k in range(reset_data_length(s, reset_data)):
             play(s, reset_data_item(s, reset_data, k))
-        if opening > 0 and s.reset_offset == 0:
-            for _ in range(opening):
+        if longest_opening > 0 and s.reset_offset == 0:
+            moves = shortest_opening
+            if longest_opening > shortest_opening:
+                moves += below(s, longest_opening - shortest_opening + 1)
+            for _ in range(moves):
                 play(s, random_legal_move(s))
         if s.reset_offset != 0 or s.opponent == NOBODY:
             s.seat = s.turn
@@ -151,15 +187,19 @@ def _turn_rules(board: Board, opening: int) -> tuple[Callable[..., None], Callab
         if not (0 <= action < actions and is_legal(s, action)):
             if not s.forgiving:
                 s.over = s.illegal = True
-                s.reward = -1
+                s.reward = -forfeit_cost(s)
                 return
             action = random_legal_move(s)
+        lead_before = int64(s.lead)
         play(s, action)
         if s.opponent != NOBODY:
             let_opponent_move(s, table)
         # Branchless, as the CPU cannot predict which games of a batch have just ended.
         lead = s.lead * (1 - 2 * s.seat) * s.over
-        s.reward = int32(lead > 0) - int32(lead < 0)
+        if dense_reward:  # a Python opponent's replies add to it, except those before the caller's first move
+            s.reward += int32((s.lead - lead_before) * (1 - 2 * s.seat) * (s.steps > 0))
+        else:
+            s.reward = int32(lead > 0) - int32(lead < 0)
         s.success = (lead > 0) | (s.over & s.draw_succeeds & (lead == 0))
         s.turn = pick(s.over, s.seat, s.turn)
 
@@ -197,6 +237,14 @@ def _read_options(board: Board, template: np.void, options: Mapping[str, Any]) -
     return [int(move) for move in moves]
 
 
+def _checked_opening(opening: Any, board: Board) -> tuple[int, int]:
+    """It is capped, so that none of our games ends before the caller has moved."""
+    is_pair = isinstance(opening, list | tuple) and len(opening) == 2
+    shortest, longest = opening if is_pair else (opening, opening)
+    longest = check_int("opening", longest, 0, max(2, board.actions // 3))
+    return check_int("opening", shortest, 0, longest), longest
+
+
 def two_player_game(
     board: Board,
     fields: Mapping[str, Any],
@@ -207,7 +255,8 @@ def two_player_game(
     opponent: Any,
     seat: str,
     illegal_move: str,
-    opening: int = 0,
+    opening: int | Sequence[int] = 0,
+    dense_reward: bool = False,
     players: Sequence[str] | None = None,
     choices: Mapping[str, Sequence[Any]] | None = None,
     **parts: Any,
@@ -215,12 +264,15 @@ def two_player_game(
     """A `Game` from a board, values for its own `fields`, the caller's options, and further `parts` of a `Game`.
 
     `players` names those of the `opponents` that `board.reply` can play (default: all). Each game begins with
-    `opening` random moves, which are capped so that none of our games ends before the caller has moved.
+    `opening` random moves, or with a number of them between a pair's two. With `dense_reward`, each step earns
+    the lead that it gains.
     """
-    opening = check_int("opening", opening, 0, max(2, board.actions // 3))
+    opening_range = _checked_opening(opening, board)
 
     def rules_with(name: str) -> Rules:
-        return rules_for(board, observations[check_choice("observation", name, observations)], opening)
+        return rules_for(
+            board, observations[check_choice("observation", name, observations)], opening_range, dense_reward
+        )
 
     python_opponent = None
     if callable(opponent):

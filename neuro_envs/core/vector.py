@@ -145,6 +145,11 @@ class GameVectorEnv(gym.vector.VectorEnv):
         if not self._started:
             raise gym.error.ResetNeeded("there are no games yet: call reset() first")
 
+    def set_opponent(self, opponent: Any) -> None:
+        """Change the opponent, from each game's next episode on. It is anything that the option `opponent` takes."""
+        self.game = self.stepper.set_opponent(opponent)
+        self._options = self._options | {"opponent": opponent}
+
     def action_masks(self) -> Array:
         """int8 (num_envs, actions), 1 for each legal action."""
         self._require_reset()

@@ -1,5 +1,6 @@
 """Dots-and-boxes as Gymnasium environments."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from neuro_envs.dots_and_boxes.observations import observations_for
 from neuro_envs.dots_and_boxes.opponents import NAMES, board_for
 from neuro_envs.dots_and_boxes.rules import size_fields
 from neuro_envs.dots_and_boxes.solver import EFFORT, TABLE_EDGES, Solver, position, solve_state, value_table
+from neuro_envs.errors import check_choice
 from neuro_envs.rendering.viewer import Viewer
 
 DASHBOARD_SIDES = range(1, 13)  # the numbers of rows and columns that the dashboard offers
@@ -46,7 +48,8 @@ def make_game(
     opponent: Any = "random",
     seat: str = "random",
     illegal_move: str = "forfeit",
-    opening: int = 0,
+    opening: int | Sequence[int] = 0,
+    reward: str = "outcome",
 ) -> Game:
     size = size_fields(rows, cols)
     rows = size["rows"]
@@ -70,6 +73,7 @@ def make_game(
         seat=seat,
         illegal_move=illegal_move,
         opening=opening,
+        dense_reward=check_choice("reward", reward, ("outcome", "boxes")) == "boxes",
         viewer=_viewer,
         oracle=solve_state,
         prover=Solver,

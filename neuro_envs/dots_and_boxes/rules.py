@@ -157,3 +157,22 @@ def _mark(s: State, edge: int, kind: int, sides: int) -> None:
     s.edges[edge] = kind
     s.sides[before] += sides * (before != s.box_count)
     s.sides[after] += sides * (after != s.box_count)
+
+
+@rule
+def open_boxes(s: State) -> int:
+    count = 0
+    for box in range(s.box_count):
+        count += s.owners[box] == 0
+    return count
+
+
+STATS = ("boxes", "margin")
+
+
+@rule
+def stats(s: State, out: Array) -> None:
+    """The caller's boxes, and those less the opponent's."""
+    margin = s.lead * (1 - 2 * s.seat)
+    out[0] = (s.box_count - open_boxes(s) + margin) // 2
+    out[1] = margin

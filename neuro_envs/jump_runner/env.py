@@ -32,6 +32,9 @@ def make_game(level: int = 1, observation: str = "features", frame_skip: int = 1
             info=rules.info,
             info_types=(("score", np.int64), ("progress", np.float64)),
             has_choice=rules.has_choice,
+            stats=rules.stats,
+            stat_names=rules.STATS,
+            every_step_stats=("presses", "score"),
         ),
         template=new_state(
             STATE,

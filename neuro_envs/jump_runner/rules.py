@@ -49,6 +49,7 @@ def start(s: State, table: Array, reset_data: Array) -> None:
     s.left = s.section * SECTION_WIDTH
     s.right = s.left + SECTION_WIDTH
     s.score = SECTION_SCORE
+    s.jumps = s.presses = 0
     s.length = course_length(s, reset_data)
     s.terrace_width = LEAD_IN
     s.terrace_left = 0
@@ -126,7 +127,9 @@ def follow_ground(s: State) -> None:
 @rule
 def press(s: State, pressed: bool) -> None:
     s.score = max(s.score - PRESS_COST * pressed, 0)
+    s.presses += pressed
     if pressed & can_jump(s):
+        s.jumps += 1
         s.jumping = s.has_jumped = True
         s.v = JUMP_SPEED
 
@@ -150,3 +153,15 @@ def has_choice(s: State) -> bool:
 def info(s: State) -> tuple[int, float]:
     """Score and progress."""
     return s.score, 1.0 if s.success else s.section / (s.length + 2)
+
+
+STATS = ("jumps", "presses", "score", "progress")
+
+
+@rule
+def stats(s: State, out: Array) -> None:
+    score, progress = info(s)
+    out[0] = s.jumps
+    out[1] = s.presses
+    out[2] = score
+    out[3] = progress

@@ -39,6 +39,8 @@ STATE = state_type(
     ("right", np.int32),
     ("length", np.int32),  # ground sections in the course
     ("score", np.int32),
+    ("jumps", np.int32),
+    ("presses", np.int32),  # those that started no jump too
     ("frame_skip", np.int32),
     ("heights", np.int8, (IN_VIEW,)),  # `section` is at index HERE; 0 beyond the end of the world
     ("jumping", np.bool_),

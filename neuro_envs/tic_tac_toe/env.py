@@ -1,5 +1,6 @@
 """Tic-tac-toe as Gymnasium environments."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from neuro_envs.core.env import GameEnv
@@ -18,7 +19,7 @@ def make_game(
     opponent: Any = "random",
     seat: str = "random",
     illegal_move: str = "forfeit",
-    opening: int = 0,
+    opening: int | Sequence[int] = 0,
 ) -> Game:
     return two_player_game(
         BOARD,

@@ -36,7 +36,7 @@ def match(model: str, opponent: str, rows: int, cols: int, games: int, seed: int
     size = {"rows": rows, "cols": cols}
     times = []
     batch = Batch(make_game(BOXES, opponent=None, **size), games)
-    player = entrant_player(batch, model, BOXES, size)
+    player = entrant_player(batch, na.load(model).on(**size))
 
     def timed(step: StepResult, running: np.ndarray) -> np.ndarray:
         moves = np.zeros(games, np.int64)
@@ -46,7 +46,7 @@ def match(model: str, opponent: str, rows: int, cols: int, games: int, seed: int
             times.append(perf_counter() - began)
         return moves
 
-    play_match(batch, timed if model == BOXES else player, entrant_player(batch, opponent, BOXES, size), 0, seed)
+    play_match(batch, timed if model == BOXES else player, entrant_player(batch, opponent), 0, seed)
     return batch.lead * seat_signs(games), times
 
 

@@ -98,7 +98,7 @@ def rollouts(device: str) -> Iterator[Row]:
     small = Network((8, 16, 2))
     champion = na.load("jump-runner-3")
     wide = Network((9, 64, 64, 2))
-    cases = [
+    cases: list[tuple[str, Any, np.ndarray, dict[str, str], int | None]] = [
         ("random 8-16-2", small, rng.normal(size=(count, small.size)), {"observation": "classic"}, target),
         ("trained 9-16-2", champion.policy.network, champion.weights[None].repeat(count, 0), {}, None),
         ("random 9-64-64-2", wide, rng.normal(size=(count, wide.size)), {}, None),

@@ -13,10 +13,10 @@ import torch
 import neuro_agents as na
 import neuro_envs
 from neuro_agents.algorithms import ALGORITHMS, trainer_class
+from neuro_agents.algorithms.planning import plan_job
 from neuro_agents.evaluation.evaluator import Evaluator
 from neuro_agents.policies import default_policy
 from neuro_agents.policies.modules import ModulePolicy
-from neuro_agents.runs.planning import plan_job
 from neuro_agents.task import Task
 from neuro_envs.adapters import pettingzoo, sb3
 from neuro_envs.tables import read_table

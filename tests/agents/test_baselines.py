@@ -7,8 +7,8 @@ import pytest
 from sb3_contrib import MaskablePPO
 
 import neuro_agents as na
+from neuro_agents.algorithms.planning import plan_job
 from neuro_agents.runs.comparison_table import Median
-from neuro_agents.runs.planning import plan_job
 from neuro_agents.runs.training import Training
 from neuro_envs import UsageError
 

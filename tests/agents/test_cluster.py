@@ -11,9 +11,9 @@ import ray
 from ray.cluster_utils import Cluster
 
 import neuro_agents as na
+from neuro_agents.algorithms.planning import plan_job
 from neuro_agents.runs.api import run_to_end
 from neuro_agents.runs.cluster import connected
-from neuro_agents.runs.planning import plan_job
 from neuro_agents.runs.training import Training
 from neuro_envs import UsageError
 

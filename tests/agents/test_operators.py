@@ -9,7 +9,7 @@ from neuro_agents.algorithms.evolution.classic import pick_parents
 from neuro_agents.algorithms.evolution.ga import GeneticTrainer
 from neuro_agents.algorithms.evolution.operators import coin_tosses, cross_at_one_point, mutate
 from neuro_agents.algorithms.evolution.strategies import LeanCmaes
-from neuro_agents.runs.planning import plan_job
+from neuro_agents.algorithms.planning import plan_job
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from torch import nn
 
 import foreign
 import neuro_agents as na
-from neuro_agents.runs.planning import plan_job
+from neuro_agents.algorithms.planning import plan_job
 from neuro_agents.runs.training import Training
 from neuro_envs import UsageError
 

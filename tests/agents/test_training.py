@@ -133,7 +133,7 @@ def test_a_run_against_a_function_resumes_only_with_it(tmp_path):
 
 def test_rematches_are_the_episodes_in_which_the_candidate_did_worst():
     from neuro_agents.algorithms.evolution.ga import GeneticTrainer
-    from neuro_agents.runs.planning import plan_job
+    from neuro_agents.algorithms.planning import plan_job
 
     trainer = GeneticTrainer(plan_job("jump-runner-4", device="cpu", settings={"population": 64, "rematches": 0.5}))
     for _ in range(2):
@@ -254,7 +254,7 @@ def test_images_train_save_and_load(observation, tmp_path):
 @pytest.mark.cuda
 @pytest.mark.parametrize("algo", ["ga", "classic", "pgpe", "snes", "cmaes"])
 def test_training_on_the_gpu_resumes_and_keeps_its_population_there(algo, tmp_path):
-    from neuro_agents.runs.planning import plan_job
+    from neuro_agents.algorithms.planning import plan_job
     from neuro_agents.runs.training import Training
 
     settings = {"population": 64, "hidden": 16, "validation_episodes": 64}

@@ -23,5 +23,7 @@ ALGORITHMS = {
 def trainer_class(algo: str) -> Any:
     from neuro_envs.errors import check_choice  # not at the top, as it would load Gymnasium for `--help`
 
+    if ":" in str(algo):  # the caller's own, as MODULE:NAME
+        return importlib.import_module(f"{__name__}.evolution.custom").CustomTrainer
     module, name = ALGORITHMS[check_choice("algo", algo, ALGORITHMS)][0].split(":")
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

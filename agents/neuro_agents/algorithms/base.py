@@ -43,6 +43,7 @@ class Trainer(ABC):
 
     Settings: ClassVar[type[Settings]]
     prefers_cpu: ClassVar[bool] = False  # its steps are too small for a GPU to pay
+    scores_episodes: ClassVar[bool] = False  # it learns from whole episodes, so it can take a fitness and a memory
     uses_workers: ClassVar[bool] = False  # it can use workers
     improves_steadily: ClassVar[bool] = False  # so its latest network is the champion, whatever validation says
     policy: Policy
@@ -51,7 +52,10 @@ class Trainer(ABC):
     @classmethod
     def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
         """The network to train, given the one that the caller has `brought`, if any. Raises if it cannot train here."""
-        return brought or default_policy(task, settings.hidden, settings.activation, settings.convolutions)
+        recurrent = getattr(settings, "recurrent", None)
+        return brought or default_policy(
+            task, settings.hidden, settings.activation, settings.convolutions, None, recurrent
+        )
 
     @classmethod
     def overrides(cls, job: Job) -> dict[str, Override]:

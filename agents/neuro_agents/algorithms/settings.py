@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field
 from neuro_agents.common.checked import checked
 from neuro_agents.policies.catalogue import Convolutions, Hidden
 from neuro_envs.core.network import Activation
-from neuro_envs.devices import Array
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -16,7 +15,7 @@ Keep = Annotated[int, Field(ge=1, le=100)]
 OneOrMore = BeforeValidator(lambda value: (value,) if isinstance(value, int | str) else value)
 
 LIMITS = ("generations", "time_limit", "step_limit")
-ARCHITECTURE = frozenset({"hidden", "activation", "convolutions", "filters", "depth"})
+ARCHITECTURE = frozenset({"hidden", "activation", "convolutions", "filters", "depth", "recurrent"})
 
 
 @checked
@@ -48,8 +47,8 @@ class Settings(LoopSettings):
     loss_cost: Positive = 1
     """Negative returns are multiplied by this, in training and in validation. With 10, one loss outweighs nine wins."""
     opponents: Annotated[tuple[str, ...], OneOrMore] = ()
-    """In a board game, train against these opponents, in equal shares. Validation keeps the environment's own
-    opponent."""
+    """In a board game, train against these opponents, in equal shares: built-in names, models, agents, and "self"
+    for the run's own earlier champions. Validation keeps the environment's own opponent."""
 
     hidden: Annotated[Hidden, OneOrMore] = (16,)
     """The sizes of the hidden layers, such as `[32, 16]`. Stable-Baselines3: `net_arch`."""
@@ -57,8 +56,3 @@ class Settings(LoopSettings):
     """The function after each hidden layer: `relu`, `tanh` or `sigmoid`. Stable-Baselines3: `activation_fn`."""
     convolutions: Convolutions | None = None
     """For images, `[filters, kernel, stride]` of each convolution. By default one that shrinks a large image."""
-
-
-def weigh_losses(returns: Array, loss_cost: float) -> Array:
-    """The returns, with the negative ones multiplied by `loss_cost`."""
-    return returns + (loss_cost - 1) * returns.clip(max=0)

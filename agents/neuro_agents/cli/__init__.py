@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import typer
 
@@ -43,6 +44,7 @@ def main(args: list[str] | None = None) -> None:
 
 def _run(command: typer.Typer, args: list[str], name: str | None) -> None:
     """Run a command. A user's mistake ends in one line on standard error, and status 2."""
+    sys.path.append(str(Path.cwd()))  # for MODULE:NAME, as `python -m` would; last, so that it shadows nothing
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     with forgiving_streams():
         try:

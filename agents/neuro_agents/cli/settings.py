@@ -18,8 +18,8 @@ def settings(
     as_json: options.AsJson = False,
 ) -> None:
     """Show every setting of an algorithm, with its meaning and the default that applies in this environment."""
+    from neuro_agents.algorithms.planning import plan_job
     from neuro_agents.algorithms.reference import describe
-    from neuro_agents.runs.planning import plan_job
 
     job = plan_job(env, algo, device="cpu", env_kwargs=options.env_options(env_args))
     defaults = job.record()["settings"]

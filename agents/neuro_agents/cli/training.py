@@ -34,7 +34,7 @@ ENDINGS = {
 
 def train(
     env: options.Env,
-    algo: Annotated[str | None, typer.Option(help=f"{', '.join(ALGORITHMS)}. By default ga.")] = None,
+    algo: Annotated[str | None, typer.Option(help=f"{', '.join(ALGORITHMS)}, or MODULE:NAME. By default ga.")] = None,
     out: Out = None,
     resume: Resume = False,
     generations: options.Generations = None,

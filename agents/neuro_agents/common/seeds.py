@@ -4,7 +4,8 @@ import hashlib
 import random
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,11 @@ def derive(seed: int, *purpose: str | int) -> int:
     """
     text = "/".join(map(str, (check_int("seed", seed, 0, MAX_SEED), *purpose)))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 2
+
+
+def seeded_for(job: Any, *purpose: str | int) -> AbstractContextManager[None]:
+    """The global generators, seeded for one part of a job."""
+    return seeded_global_generators(derive(job.seed, "global generators", *purpose), job.device)
 
 
 @contextmanager

@@ -91,10 +91,10 @@ def run_worker(connection: Connection) -> None:
 def _train(connection: Connection, request: StartRequest) -> str:
     """Run one training, and return what ended it."""
     # Imported here because the server imports this module too, and does not need these.
+    from neuro_agents.algorithms.planning import plan_job
     from neuro_agents.models.storage import load
     from neuro_agents.runs.api import run_to_end
     from neuro_agents.runs.folder import RunFolder
-    from neuro_agents.runs.planning import plan_job
     from neuro_agents.runs.training import Training
 
     env = request.task.env_id

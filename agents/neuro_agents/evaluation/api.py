@@ -11,6 +11,8 @@ from neuro_agents.common.seeds import derive
 from neuro_agents.evaluation.board_scores import BoardScores, board_scores, option_text
 from neuro_agents.evaluation.evaluator import Evaluator, choose_device
 from neuro_agents.evaluation.intervals import Share, mean_interval
+from neuro_agents.models.conversion import to_agent
+from neuro_agents.task import Env, lasting_id
 from neuro_envs.devices import to_numpy
 from neuro_envs.errors import check_int
 
@@ -62,16 +64,19 @@ def default_episodes(agent: Agent) -> int:
 
 
 def evaluate(
-    agent: Agent,
+    agent: Any,
     episodes: int | None = None,
     seed: int = 0,
     *,
     device: Any = "cpu",
-    env: str | None = None,
+    env: Env | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
 ) -> Evaluation:
-    """Success rate and mean return. `env` and `env_kwargs` replace the agent's environment and options."""
-    agent = agent.on(env, **(env_kwargs or {}))
+    """Success rate and mean return. `env` and `env_kwargs` replace the agent's environment and options.
+
+    `agent` may also be a model's name or, with `env`, anything that `as_agent` takes.
+    """
+    agent = to_agent(agent, env, env_kwargs)
     agent.check_options_known(agent.env_kwargs)
     episodes = default_episodes(agent) if episodes is None else check_int("episodes", episodes, 1, MAX_EPISODES)
     evaluator = Evaluator(agent.task, agent.acting, choose_device(device, agent.task))
@@ -80,25 +85,26 @@ def evaluate(
     if agent.task.may_never_end:  # one endless episode is found out far sooner than a hundred
         evaluator.play(agent.weights[None], 1, seed)
     played = evaluator.play(agent.weights[None], episodes, seed)
-    returns, steps, successes = (to_numpy(result)[0] for result in played)
+    played = played.map(lambda array: to_numpy(array)[0])
     counted = np.arange(episodes)
     seats = 2 if game and game.two_players else 1
-    look_alike = len(np.unique(steps)) <= seats and len(np.unique(returns)) <= seats
+    look_alike = len(np.unique(played.steps)) <= seats and len(np.unique(played.returns)) <= seats
     distinct = evaluator.distinct_episodes(agent.weights, seed, seats) if look_alike else None
     sampled = distinct is None
     if distinct is not None:
         counted = distinct[distinct < episodes]
-        returns, steps, successes = (result[counted] for result in (returns, steps, successes))
+        played = played.map(lambda array: array[counted])
+    returns, steps, successes = played
     success = Share.of(successes.sum(), len(counted), sampled) if evaluator.tells_success else None
     return Evaluation(
-        env_id=agent.env_id,
+        env_id=lasting_id(agent.env_id),
         episodes=len(counted),
         success_rate=success.rate if success else None,
         success_interval=success.interval if success else None,
         mean_return=float(returns.mean(dtype=float)),
         return_interval=mean_interval(returns) if sampled else None,
         mean_steps=float(steps.mean()),
-        board=board_scores(agent, returns, seed, counted, sampled) if game and game.oracle else None,
+        board=board_scores(agent, played.stats, seed + counted, sampled) if game and game.oracle else None,
         options={name: option_text(value) for name, value in agent.task.options.items()},
         repeats=not sampled,
     )

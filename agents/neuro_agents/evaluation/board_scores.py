@@ -1,6 +1,7 @@
 """What `evaluate` adds for two-player games: results by seat, and the distance from perfect play."""
 
 import reprlib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,6 @@ from neuro_envs.kit import State
 WALKABLE_ACTIONS = 9  # up to this many, every line of play can be walked
 JUDGED_MOVES = 4_000  # games are judged until they hold about this many edges or cells
 JUDGING_EFFORT = 10_000  # positions that the solver may search for one verdict
-SEATED_NUMBERS = 2**22  # observed numbers in one reset that only looks at the seats
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,11 @@ class Seat:
     losable_games: int | None  # against any opponent at all; None where there are too many to walk
 
     @classmethod
-    def of(cls, agent: Agent, seat: str, returns: np.ndarray, sampled: bool) -> "Seat":
-        wins, draws, losses = (Share.of((np.sign(returns) == sign).sum(), len(returns), sampled) for sign in (1, 0, -1))
-        losable = losable_games(agent, seat) if agent.task.outputs <= WALKABLE_ACTIONS else None
-        return cls(len(returns), wins, draws, losses, losable)
+    def of(cls, agent: Agent, seat: str, outcomes: np.ndarray, sampled: bool) -> "Seat":
+        wins, draws, losses = (Share.of((outcomes == outcome).sum(), len(outcomes), sampled) for outcome in (1, 0, -1))
+        is_walkable = agent.task.outputs <= WALKABLE_ACTIONS and not agent.policy.state_size
+        losable = losable_games(agent, seat) if is_walkable else None
+        return cls(len(outcomes), wins, draws, losses, losable)
 
 
 @dataclass(frozen=True)
@@ -77,20 +78,6 @@ def _no_opening(agent: Agent) -> dict[str, int]:
     return {"opening": 0} if "opening" in agent.env_kwargs else {}
 
 
-def seats_taken(agent: Agent, episodes: int, seed: int) -> np.ndarray:
-    """An episode's seat is drawn before the opponent moves, so a reset against a quick built-in one shows it."""
-    task = agent.task
-    assert task.game is not None
-    game = task.but(**task.options | {"opponent": next(iter(task.game.players))}).game
-    assert game is not None
-    batch = Batch(game, min(episodes, max(1, SEATED_NUMBERS // game.rules.observation.size)))
-    seats = []
-    for first in range(0, episodes, len(batch)):
-        batch.reset(seed + first)
-        seats.append(batch.seat)
-    return np.concatenate(seats)[:episodes]
-
-
 def judge_moves(agent: Agent, seeds: np.ndarray) -> tuple[int, int]:
     """Play some games, and count the agent's optimal moves and all that the solver can judge."""
     game = agent.task.game
@@ -116,12 +103,13 @@ def judge_moves(agent: Agent, seeds: np.ndarray) -> tuple[int, int]:
     return sum(verdicts), len(verdicts)
 
 
-def board_scores(agent: Agent, returns: np.ndarray, seed: int, episodes: np.ndarray, sampled: bool) -> BoardScores:
-    """For the `returns` of the episodes seeded `seed + episodes`. Only a random sample of them gets intervals."""
-    optimal, judged = judge_moves(agent, seed + episodes[:JUDGED_MOVES])
-    taken = seats_taken(agent, int(episodes[-1]) + 1, seed)[episodes]
+def board_scores(agent: Agent, stats: Mapping[str, np.ndarray], seeds: np.ndarray, sampled: bool) -> BoardScores:
+    """For the episodes with these statistics and seeds. Only a random sample of them gets intervals."""
+    optimal, judged = judge_moves(agent, seeds)
     seats = {
-        name: Seat.of(agent, name, returns[taken == seat], sampled) for name, seat in SEATS.items() if seat in taken
+        name: Seat.of(agent, name, stats["outcome"][stats["seat"] == seat], sampled)
+        for name, seat in SEATS.items()
+        if seat in stats["seat"]
     }
     opponent = option_text(agent.env_kwargs.get("opponent", "random"))
     return BoardScores(opponent, seats, judged, Share.of(optimal, judged, sampled) if judged else None)

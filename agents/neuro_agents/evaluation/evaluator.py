@@ -12,7 +12,7 @@ from neuro_agents.common.deadline import OutOfTimeError, check_time
 from neuro_agents.common.foreign_envs import check_finite
 from neuro_agents.evaluation.vector_envs import NativeVectorEnv, SingleEnvs
 from neuro_agents.playing import Player, VectorEnv, play, turns
-from neuro_agents.policies import DensePolicy, Policy
+from neuro_agents.policies import Policy
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.core.batch import Batch, StepResult
@@ -41,14 +41,22 @@ class Evaluator:
         self.policy = policy.for_task(task)
         self.backend = backend_for(device)
         self.tells_success = task.game is not None  # foreign environments may, once they have been played
-        self._network = policy.network if len(task.shape) == 1 or isinstance(policy, DensePolicy) else None
+        opponent: Any = task.game.python_opponent.act if task.game and task.game.python_opponent else None
+        self.opponent = opponent
+        self._network = self.policy.network
         self._rollout = None
-        is_unscaled = self.policy.preprocessing == DensePolicy.preprocessing
-        if task.game and not task.game.python_opponent and self._network and is_unscaled:
-            self._rollout = Rollout(task.game, self._network, self.backend.device)
+        self._plays_every_step = bool(self.policy.state_size)  # a memory must see the steps without a choice too
+        all_fusable = self.policy.is_fusable and (opponent is None or _is_fusable(opponent))
+        if task.game and self._network and all_fusable:
+            opponent_network = opponent and opponent.policy.network
+            self._rollout = Rollout(task.game, self._network, self.backend.device, opponent_network)
         self._envs = lru_cache(maxsize=4)(self._make_envs)
         fitting = max(1, MAX_OBSERVED_NUMBERS // prod(task.shape))
         self._max_envs = min(fitting, MAX_VECTOR_ENVS if task.has_vector_form else MAX_SINGLE_ENVS)
+
+    @property
+    def is_fused(self) -> bool:
+        return self._rollout is not None
 
     def play(self, population: Array, episodes: int, seed: int) -> Episodes:
         """Play each row of `population` on the same episodes, seeded from `seed` on."""
@@ -60,11 +68,11 @@ class Evaluator:
             chunks.extend(self._play_in_chunks(population, seeds))
         except OutOfTimeError as error:
             if chunks:
-                finished = self._joined(chunks, axis=0)
+                finished = Episodes.joined(chunks, axis=0)
                 error.best_weights = to_numpy(population[int(finished.returns.mean(1).argmax())])
                 error.steps = int(finished.steps.sum())
             raise
-        return self._joined(chunks, axis=0)
+        return Episodes.joined(chunks, axis=0)
 
     def inseparable(self, episodes: int) -> int:
         """How many networks must be played together, as their results depend on a shared seed or on rounding."""
@@ -81,19 +89,21 @@ class Evaluator:
         envs = SingleEnvs(self.task, COMPARED_EPISODES)
         step = envs.reset(consecutive_seeds(seed, COMPARED_EPISODES).tolist())
         histories = [hash(observation.tobytes()) for observation in step.observations]  # of all that each has shown
-        for _, after in islice(turns(envs, step, self._player(weights[None], envs)), COMPARED_STEPS):
+        for _, after in islice(turns(envs, step, self._player(weights[None], envs, COMPARED_EPISODES)), COMPARED_STEPS):
             for i, history in enumerate(histories):
                 histories[i] = hash((history, after.observations[i].tobytes(), after.rewards[i].tobytes()))
             if len(set(histories)) > most:
                 return None
         return np.sort(np.unique(histories, return_index=True)[1])
 
-    def _make_envs(self, count: int) -> VectorEnv:
+    def _make_envs(self, count: int, every_step: bool) -> VectorEnv:
         if self.task.game:
-            return Batch(self.task.game, count, self.backend.device)
+            return Batch(self.task.game, count, self.backend.device, skip_forced_steps=not every_step)
         return NativeVectorEnv(self.task, count) if self.task.has_vector_form else SingleEnvs(self.task, count)
 
-    def _player(self, population: Array, envs: VectorEnv) -> Player:
+    def _player(self, population: Array, envs: VectorEnv, count: int) -> Player:
+        size = self.policy.state_size
+        state = self.backend.zeros((count, size), np.float32) if size else None
         forward = self.policy.batch_forward(population, self.backend)
         env_backend = backend_for(envs.device)
 
@@ -102,8 +112,8 @@ class Evaluator:
                 check_finite(step.observations[running], self.task.name)
                 if step.masks is not None:
                     self.task.check_masks(step.masks)
-            choices, scores = forward(step.observations, step.masks, self.backend.array(running))
-            return env_backend.array(self.task.decode(choices, scores))
+            choices, scores = forward(step.observations, step.masks, self.backend.array(running), state)
+            return env_backend.array(self.task.decode(choices, scores, self.policy.clips_actions))
 
         return choose
 
@@ -117,26 +127,55 @@ class Evaluator:
             check_time()
             networks = population[row : row + rows]
             if self._rollout:
-                yield self._rollout.on_seeds(networks, seeds)
+                yield self._rollout.on_seeds(networks, seeds, self.opponent and _weights_of(self.opponent))
+            elif hasattr(self.opponent, "pool"):
+                yield self._against_each_of_pool(networks, seeds, columns)
             else:
-                parts = np.split(seeds, range(columns, len(seeds), columns))
-                yield self._joined([self._step_through(networks, part) for part in parts], axis=1)
+                yield self._in_columns(networks, seeds, columns)
+
+    def _against_each_of_pool(self, networks: Array, seeds: np.ndarray, columns: int) -> Episodes:
+        """As in the fused rollout, episode `e` is against member `e` of the pool, modulo its size."""
+        members = min(len(self.opponent.pool), len(seeds))
+        before = self.opponent.state()
+        parts = []
+        for member in range(members):
+            self.opponent.choose(member)
+            parts.append(self._in_columns(networks, seeds[member::members], columns))
+        self.opponent.restore(before)
+        places = self.backend.array(np.argsort(np.argsort(np.arange(len(seeds)) % members, kind="stable")))
+        return Episodes.joined(parts, axis=1).map(lambda array: array[:, places])
+
+    def _in_columns(self, networks: Array, seeds: np.ndarray, columns: int) -> Episodes:
+        parts = np.split(seeds, range(columns, len(seeds), columns))
+        return Episodes.joined([self._step_through(networks, part) for part in parts], axis=1)
 
     def _step_through(self, networks: Array, seeds: np.ndarray) -> Episodes:
-        envs = self._envs(len(networks) * len(seeds))
-        returns, steps, successes = play(envs, envs.reset(seeds.tolist() * len(networks)), self._player(networks, envs))
+        count = len(networks) * len(seeds)
+        envs = self._envs(count, self._plays_every_step)
+        player = self._player(networks, envs, count)
+        returns, steps, successes = play(envs, envs.reset(np.tile(seeds, len(networks)).tolist()), player)
         self.tells_success |= getattr(envs, "tells_success", False)
-        results = (self.backend.array(returns, np.float32), self.backend.array(steps), self.backend.array(successes))
-        return Episodes(*(result.reshape(len(networks), -1) for result in results))
+        steps = envs.steps if isinstance(envs, Batch) else steps
+        played = Episodes(self.backend.array(returns, np.float32), steps, successes, stats=envs.stats())
+        played = played.map(lambda array: self.backend.array(array).reshape(len(networks), -1))
+        if self._plays_every_step or not self.task.game:
+            return played
 
-    def _joined(self, parts: list[Episodes], axis: int) -> Episodes:
-        if len(parts) == 1:
-            return parts[0]
-        if self.backend.on_host:
-            return Episodes(*(np.concatenate(arrays, axis) for arrays in zip(*parts, strict=True)))
-        import torch
+        def replay() -> Episodes:
+            self._plays_every_step = True
+            return self._step_through(networks, seeds)
 
-        return Episodes(*(torch.cat(arrays, axis) for arrays in zip(*parts, strict=True)))
+        return played.with_stats_from(replay, self.task.game.rules.every_step_stats)
+
+
+def _is_fusable(opponent: Any) -> bool:
+    """Whether an opponent is a network that the fused rollout can run, with no search around it."""
+    policy = getattr(opponent, "policy", None)
+    return isinstance(policy, Policy) and policy.is_fusable and not opponent.budget
+
+
+def _weights_of(opponent: Any) -> np.ndarray:
+    return opponent.pool if hasattr(opponent, "pool") else opponent.weights[None]
 
 
 def choose_device(device: Any, task: Task) -> str:

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from neuro_agents.agent import Agent
-from neuro_agents.common.files import PathLike
 from neuro_agents.common.seeds import derive
 from neuro_agents.evaluation.players import agent_player
-from neuro_agents.models.storage import load
+from neuro_agents.models.conversion import to_agent
 from neuro_agents.playing import Player, built_in_player, play
 from neuro_agents.task import OPENING, Task
 from neuro_envs import UsageError, make_game
@@ -19,7 +18,8 @@ from neuro_envs.core.batch import Batch, StepResult
 from neuro_envs.core.two_player import OPPONENTS
 from neuro_envs.errors import check_int
 
-Entrant = Agent | PathLike
+Entrant = Any
+"""A built-in opponent's name, a model's name, or anything that `as_agent` takes."""
 MAX_PLAYERS = 32
 MAX_GAMES = 100_000
 RESAMPLES = 400
@@ -90,12 +90,15 @@ def tournament(
     games = check_int("games", games, 2, MAX_GAMES)
     opening = check_int("opening", opening, 0, game.rules.actions // 2)
     batch = Batch(make_game(env, **options, opponent=None), games)
-    playing = {name: entrant_player(batch, entrant, env, options) for name, entrant in named.items()}
+    entrants = {name: each if _is_built_in(each) else to_agent(each, env, options) for name, each in named.items()}
+    for built_in in filter(_is_built_in, entrants.values()):
+        make_game(env, **options, opponent=built_in)  # raises now if this game lacks it
     matches = []
     for one, other in combinations(named, 2):
         has_chance = _is_built_in(named[one]) or _is_built_in(named[other])
         random_moves = opening if has_chance else max(opening, OPENING)
-        outcomes = play_match(batch, playing[one], playing[other], random_moves, derive(seed, "test", one, other))
+        first, second = (entrant_player(batch, entrants[name]) for name in (one, other))
+        outcomes = play_match(batch, first, second, random_moves, derive(seed, "test", one, other))
         matches.append(Match(one, other, *(int((outcomes == outcome).sum()) for outcome in (1, 0, -1))))
     return Tournament(ratings(list(named), matches, seed), matches)
 
@@ -104,12 +107,8 @@ def _is_built_in(entrant: Entrant) -> bool:
     return isinstance(entrant, str) and entrant in OPPONENTS
 
 
-def entrant_player(batch: Batch, entrant: Entrant, env: str, options: dict[str, Any]) -> Player:
-    if _is_built_in(entrant):
-        make_game(env, **options, opponent=entrant)  # raises now if this game lacks it
-        return built_in_player(batch, str(entrant))
-    agent = entrant.on(env, **options) if isinstance(entrant, Agent) else load(entrant, env=env, env_kwargs=options)
-    return agent_player(batch, agent)
+def entrant_player(batch: Batch, entrant: Agent | str) -> Player:
+    return built_in_player(batch, entrant) if isinstance(entrant, str) else agent_player(batch, entrant)
 
 
 def play_match(batch: Batch, one: Player, other: Player, opening: int, seed: int) -> np.ndarray:

@@ -7,6 +7,8 @@ from neuro_agents.common.foreign_envs import check_episode_length
 from neuro_agents.task import Task
 from neuro_envs.core.batch import StepResult
 
+NUMBERS = (int, float, np.number, np.bool_)
+
 
 class NativeVectorEnv:
     """A foreign environment's own vector form. It takes one seed, so networks meet different episodes."""
@@ -36,6 +38,9 @@ class NativeVectorEnv:
         successes = info.get("is_success", self._nothing) != 0
         return StepResult(np.asarray(observations), info.get("action_mask"), rewards, terminated | truncated, successes)
 
+    def stats(self) -> dict[str, np.ndarray]:
+        return {}
+
 
 class SingleEnvs:
     """Plain Gymnasium environments. Unlike `SyncVectorEnv`, this steps only those still running, in place."""
@@ -52,6 +57,7 @@ class SingleEnvs:
         count = len(starts)
         observations = np.stack([self._task.encode(observation) for observation, _ in starts])
         masks = np.stack([info["action_mask"] for _, info in starts]) if "action_mask" in starts[0][1] else None
+        self._infos = [info for _, info in starts]
         self._now = StepResult(observations, masks, np.zeros(count), np.zeros(count, bool), np.zeros(count, bool))
         return self._now
 
@@ -60,6 +66,7 @@ class SingleEnvs:
         for i in np.flatnonzero(~now.ended).tolist():
             observation, reward, terminated, truncated, info = self._envs[i].step(actions[i])
             now.observations[i] = self._task.encode(observation)
+            self._infos[i] = info
             now.rewards[i] = reward
             now.ended[i] = terminated or truncated
             if "action_mask" in info and now.masks is not None:
@@ -68,3 +75,8 @@ class SingleEnvs:
                 now.successes[i] = info["is_success"]
                 self.tells_success = True
         return now
+
+    def stats(self) -> dict[str, np.ndarray]:
+        """The numbers that every episode has in its last `info`."""
+        names = [name for name in self._infos[0] if all(isinstance(info.get(name), NUMBERS) for info in self._infos)]
+        return {name: np.array([info[name] for info in self._infos], np.float32) for name in names}

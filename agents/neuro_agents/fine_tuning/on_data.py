@@ -12,7 +12,8 @@ from pydantic import Field
 from torch import nn
 
 from neuro_agents.algorithms.base import Generation, State, Trainer
-from neuro_agents.algorithms.evolution.base import MAX_POPULATION, GeneProblem
+from neuro_agents.algorithms.evolution.base import MAX_POPULATION
+from neuro_agents.algorithms.evolution.problem import GeneProblem
 from neuro_agents.algorithms.evolution.swarm import ParticleSwarm, SwarmSettings, scales
 from neuro_agents.algorithms.settings import Keep, LoopSettings, Positive
 from neuro_agents.common.checked import checked

@@ -17,31 +17,37 @@ from neuro_envs.errors import import_extra
 
 
 class Deciding(nn.Module):
-    """From a batch of observations, as the environment gives them, to `scores` and `action`, and a `value` if any."""
+    """From a batch of observations, as the environment gives them, to `scores` and `action`, and a `value` if any.
+
+    A recurrent network also takes `state`, as the last of its inputs, and gives `next_state`.
+    """
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.network = agent.policy.module(agent.weights).eval()
         self._task = agent.task
-        self._preprocess = agent.policy.preprocess
+        self._policy = agent.policy
         self._legal = agent.task.game and agent.task.game.rules.observation.legal
         self._parts = list(parts_of(agent.task.observation_space).values())
         self._action_type = torch.as_tensor(np.zeros(0, agent.task.action_space.dtype)).dtype
 
-    def forward(self, observations: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    def forward(self, tensors: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
         task = self._task
+        observations = tensors[: len(self._parts)]
         seen = observations[0] if task.is_box else torch.cat(list(map(_flattened, observations, self._parts)), 1)
-        inputs = self._preprocess(seen)
-        is_board = isinstance(self.network, BoardNetwork)
-        scores, value = self.network.assess(inputs) if is_board else (self.network(inputs), None)
+        inputs = self._policy.preprocess(seen)
+        if isinstance(self.network, BoardNetwork):
+            scores, extra = self.network.assess(inputs)
+        else:
+            scores, extra = self._policy.run(self.network, inputs, *tensors[len(self._parts) :])
         scores = scores.reshape(seen.shape[0], -1)
         if self._legal:
             scores = scores.masked_fill(self._legal(seen) == 0, -torch.inf)
         if task.discrete:
             action = task.decode(scores.argmax(1), scores)
         else:
-            action = task.squash(scores, torch).to(self._action_type)
-        return scores, action, *([] if value is None else [value])
+            action = task.squash(scores, torch, self._policy.clips_actions).to(self._action_type)
+        return scores, action, *([] if extra is None else [extra])
 
 
 def parts_of(space: Any, name: str = "observation") -> dict[str, Any]:
@@ -79,12 +85,18 @@ def write(agent: Agent, path: PathLike, overwrite: bool, metadata: dict[str, str
     example = [
         torch.as_tensor(np.zeros((2, *shape), space.dtype)) for shape, space in zip(shapes, parts.values(), strict=True)
     ]
-    names = ["scores", "action", "value"][: len(module(example))]
+    input_names = list(parts)
+    free_dims = [free] * len(parts)
+    if agent.policy.state_size:
+        example.append(torch.zeros(2, agent.policy.state_size))
+        input_names.append("state")
+        free_dims.append({0: "batch"})
+    names = ["scores", "action", "next_state" if agent.policy.state_size else "value"][: len(module(example))]
     with replacing(path, overwrite=overwrite) as temporary, warnings.catch_warnings(action="ignore"):
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of packages that we lack
         try:
-            options: dict[str, Any] = {"input_names": [*parts], "output_names": names}
-            options["dynamic_shapes"] = [[free] * len(parts)]
+            options: dict[str, Any] = {"input_names": input_names, "output_names": names}
+            options["dynamic_shapes"] = [free_dims]
             program: Any = torch.onnx.export(module, (example,), dynamo=True, verbose=False, **options)
         except torch.onnx.errors.OnnxExporterError as error:
             raise UsageError(f"torch cannot export this module: {error.__cause__ or error}") from error

@@ -8,7 +8,7 @@ import numpy as np
 from neuro_agents.agent import Agent
 from neuro_agents.common.files import PathLike, read_json, write_json
 from neuro_agents.policies import DensePolicy
-from neuro_agents.task import Task
+from neuro_agents.task import Env, Task
 from neuro_envs import UsageError
 from neuro_envs.core.network import Network
 
@@ -24,7 +24,7 @@ def policy(hidden: int = HIDDEN) -> DensePolicy:
     return DensePolicy(Network((INPUTS, hidden, OUTPUTS), "sigmoid", "binary", bias=False))
 
 
-def read(path: Path, env: str | None, env_kwargs: dict[str, Any]) -> Agent:
+def read(path: Path, env: Env | None, env_kwargs: dict[str, Any]) -> Agent:
     saved = read_json(path, MAX_BYTES, "a network of the original game")
     tensors = {ours: _matrix(path, saved, theirs).T for theirs, ours in TENSORS.items()}
     hidden, inputs = tensors["0.weight"].shape

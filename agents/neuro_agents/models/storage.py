@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any, TypeGuard
+from typing import TYPE_CHECKING, Annotated, Any, TypeGuard, overload
 
 import gymnasium as gym
 import numpy as np
@@ -18,11 +18,15 @@ from neuro_agents.common.files import PathLike
 from neuro_agents.models import original_json, tensor_file
 from neuro_agents.models.shipped import shipped_models
 from neuro_agents.policies import Policy, policy_from
+from neuro_agents.policies.catalogue import KINDS
 from neuro_agents.policies.compatibility import check_same_meaning
 from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.search.budget import Budget
-from neuro_agents.task import Task, canonical
+from neuro_agents.task import Env, Task, canonical
 from neuro_envs import UsageError
+
+if TYPE_CHECKING:
+    from torch import nn
 
 MODEL_FILE = "model.safetensors"
 MAX_BYTES = 2**30
@@ -39,6 +43,7 @@ class Header:
     about: dict[str, Any]
     budget: Budget | None = None
     preprocessing: Preprocessing | None = None  # format 1 and bare modules have none
+    clips_actions: bool = False
     opponent: dict[str, Any] | None = None  # the header of the model that it plays against
 
 
@@ -84,9 +89,17 @@ def save(agent: Any, path: PathLike, *, overwrite: bool = False) -> None:
     tensor_file.write(path, tensors, asdict(header), overwrite)
 
 
+def given_model_path(folder: Path, role: str) -> Path:
+    """Where a run keeps its copy of a model that it was given, such as its "start" or "opponent"."""
+    return folder / f"{role}.safetensors"
+
+
 def is_storable(value: Any) -> TypeGuard[Agent]:
     """Whether it is an agent that `load` can build from its file alone."""
-    return isinstance(value, Agent) and value.policy.describe()["kind"] != "custom"
+    if not isinstance(value, Agent):
+        return False
+    description = value.policy.describe()
+    return description["kind"] in KINDS or "graph" in description
 
 
 def _header(agent: Agent) -> Header:
@@ -97,11 +110,24 @@ def _header(agent: Agent) -> Header:
         about=agent.about,
         budget=agent.budget,
         preprocessing=agent.policy.preprocessing,
+        clips_actions=agent.policy.clips_actions,
     )
 
 
+@overload
 def load(
-    model: PathLike, *, module: Any = None, env: str | None = None, env_kwargs: Mapping[str, Any] | None = None
+    model: PathLike, *, module: None = None, env: Env | None = None, env_kwargs: Mapping[str, Any] | None = None
+) -> Agent: ...
+
+
+@overload
+def load(
+    model: PathLike, *, module: "nn.Module", env: Env | None = None, env_kwargs: Mapping[str, Any] | None = None
+) -> "Agent | nn.Module": ...
+
+
+def load(
+    model: PathLike, *, module: Any = None, env: Env | None = None, env_kwargs: Mapping[str, Any] | None = None
 ) -> Any:
     """Load a run's folder, a model file, the original game's JSON, or a shipped model by name.
 
@@ -112,7 +138,8 @@ def load(
     """
     timed = re.fullmatch(r"(.+)@(\d*\.?\d+)", str(model))
     if timed and not Path(model).exists():
-        return load(timed[1], module=module, env=env, env_kwargs=env_kwargs).thinking(float(timed[2]))
+        agent: Any = load(timed[1], module=module, env=env, env_kwargs=env_kwargs)
+        return agent.thinking(float(timed[2]))
     path = find(model)
     env_kwargs = dict(env_kwargs or {})
     if path.suffix.lower() == ".json":
@@ -135,9 +162,10 @@ def load(
 
 
 def _build(
-    header: Header, tensors: dict[str, np.ndarray], module: Any, env: str | None, env_kwargs: dict[str, Any]
+    header: Header, tensors: dict[str, np.ndarray], module: Any, env: Env | None, env_kwargs: dict[str, Any]
 ) -> Any:
     policy = policy_from(header.architecture | ({} if header.env_id else {"kind": "custom"}), module)
+    policy.clips_actions = header.clips_actions
     weights = policy.adopt(tensors)
     if not (env or header.env_id):
         from neuro_agents.policies.modules import with_state
@@ -147,7 +175,7 @@ def _build(
     stored_options = header.env_kwargs
     if stored_id in gym.registry:
         stored_id, stored_options = canonical(str(stored_id), stored_options)
-    task = Task(str(env or stored_id), stored_options | env_kwargs)
+    task = Task(env or str(stored_id), stored_options | env_kwargs)
     policy = _with_stored_preprocessing(policy, header, task)
     if stored_id and (task.env_id != stored_id or env_kwargs):
         trained_on = None

@@ -26,9 +26,11 @@ def positions(agent: Agent, env: gym.Env[Any, Any], seed: int, episode: int = 0)
     """Play one of `evaluate`'s episodes, yielding observation and info at each position, the last included."""
     observation, info = env.reset(seed=derive(seed, "test") + episode)
     ended = False
+    state = None
     while not ended:
         yield observation, info
-        observation, _, terminated, truncated, info = env.step(agent.act(observation, info.get("action_mask")))
+        action, state = agent.step(observation, state, info.get("action_mask"))
+        observation, _, terminated, truncated, info = env.step(action)
         ended = terminated or truncated
     yield observation, info
 

@@ -2,29 +2,39 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from math import prod
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.task import Task
 from neuro_envs import UsageError
+from neuro_envs.core.forward import CompiledNetworks
+from neuro_envs.core.graph import Graph
 from neuro_envs.core.network import Network
 from neuro_envs.devices import Array, Backend, to_numpy
 
-BatchForward = Callable[[Array, Array | None, Array | None], tuple[Array, Array]]
-"""`(observations, masks, rows) -> (choices, scores)` for a population on one device.
 
-The observations are split evenly among the networks, in order. Results are needed only at the indices `rows`
-(None for all); the other choices are 0. Without masks every action is legal.
-"""
+class BatchForward(Protocol):
+    """A population on one device. The observations are split evenly among the networks, in order."""
+
+    def __call__(
+        self, observations: Array, masks: Array | None, rows: Array | None, state: Array | None = None, /
+    ) -> tuple[Array, Array]:
+        """The choices and the scores, at the indices `rows` (None for all). Without masks every action is legal.
+
+        A recurrent policy needs `state`, float32 of shape (observations, state_size), and updates it in place.
+        """
 
 
 class Policy(ABC):
     shapes: Mapping[str, tuple[int, ...]]  # of the tensors that make up the weight vector, in order
-    network: Network | None = None  # the same function as compiled code, where there is one
+    network: Network | Graph | None = None  # the same function for compiled code, where there is one
+    obstacle: str | None = None  # what keeps a caller's module from having one
+    state_size: int = 0  # the numbers that a recurrent policy remembers in each episode
+    clips_actions: bool = False  # continuous outputs are cut off at their bounds, and not squashed into them
     preprocessing: Preprocessing | None = None  # until `for_task` chooses it, or a model file gives it
 
     @abstractmethod
@@ -35,8 +45,30 @@ class Policy(ABC):
     def check_fits(self, task: Task) -> None:
         """Raise a `UsageError` unless this policy can play `task`."""
 
-    @abstractmethod
-    def batch_forward(self, population: Array, backend: Backend) -> BatchForward: ...
+    def batch_forward(self, population: Array, backend: Backend) -> BatchForward:
+        """By default the compiled `network`: the same code as in the fused rollout."""
+        assert self.network is not None
+        networks = CompiledNetworks(self.network, population, backend)
+
+        def forward(
+            observations: Array, masks: Array | None, rows: Array | None, state: Any = None
+        ) -> tuple[Array, Array]:
+            self.check_state(state)
+            return networks(self.preprocess(backend.array(observations)), masks, rows, state)
+
+        return forward
+
+    def check_state(self, state: Array | None) -> None:
+        if self.state_size and state is None:
+            raise UsageError(
+                "this network is recurrent, and needs its state from the last step: "
+                "call action, state = agent.step(obs, state)"
+            )
+
+    @property
+    def is_fusable(self) -> bool:
+        """Whether the fused rollout can run it. That reads observations as they are."""
+        return self.network is not None and self.preprocessing == Preprocessing()
 
     @abstractmethod
     def module(self, weights: np.ndarray) -> Any:
@@ -45,7 +77,14 @@ class Policy(ABC):
     def for_task(self, task: Task) -> Self:
         """This policy, checked against `task`, and with the preprocessing for it unless it has one already."""
         self.check_fits(task)
-        return self if self.preprocessing else self.with_preprocessing(Preprocessing.scaling_bytes(task))
+        return self if self.preprocessing else self.with_preprocessing(self.default_preprocessing(task))
+
+    def default_preprocessing(self, task: Task) -> Preprocessing:
+        return Preprocessing.scaling_bytes(task)
+
+    def run(self, module: Any, inputs: Any, state: Any = None) -> tuple[Any, Any]:
+        """Call what `module()` gave. Returns the outputs, and the next state or None."""
+        return module(inputs), None
 
     def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
         policy = copy.copy(self)

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from math import prod
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from neuro_agents.common.checked import checked, parse
 from neuro_agents.policies.base import Policy
 from neuro_agents.policies.dense import DensePolicy
+from neuro_agents.policies.graph_policy import GraphArchitecture, GraphPolicy
 from neuro_agents.task import Task
 from neuro_envs import UsageError
-from neuro_envs.core.network import MAX_LAYERS, MAX_WEIGHTS, MAX_WIDTH, Activation, Network
+from neuro_envs.core.graph import MAX_WEIGHTS, MAX_WIDTH
+from neuro_envs.core.network import MAX_LAYERS, Activation, Network
 from neuro_envs.errors import check_choice, check_int
 from neuro_envs.kit import Layout
 
@@ -21,6 +23,7 @@ Hidden = Annotated[tuple[Size, ...], Field(max_length=MAX_LAYERS - 1)]
 Convolutions = Annotated[tuple[tuple[Size, Size, Size], ...], Field(max_length=MAX_LAYERS)]
 Filters = Annotated[int, Field(ge=1, le=512)]
 Depth = Annotated[int, Field(ge=1, le=40)]
+Recurrent = Literal["elman", "gru"]
 VIEW_CELLS = 16  # the default convolution shrinks an image until its shorter side has at most this many
 
 
@@ -31,6 +34,15 @@ class ImageArchitecture:
     hidden: Hidden
     outputs: Size
     activation: Activation
+
+
+@checked
+class RecurrentArchitecture:
+    inputs: Size
+    hidden: Annotated[Hidden, Field(min_length=1)]
+    outputs: Size
+    activation: Activation
+    recurrent: Recurrent
 
 
 @checked
@@ -74,6 +86,16 @@ def _image(values: dict[str, Any]) -> Policy:
     return _module_policy("image", parse(ImageArchitecture, values, "architecture"), ImageNetwork)
 
 
+def _recurrent(values: dict[str, Any]) -> Policy:
+    from neuro_agents.policies.networks import RecurrentNetwork
+
+    return _module_policy("recurrent", parse(RecurrentArchitecture, values, "architecture"), RecurrentNetwork)
+
+
+def _graph(values: dict[str, Any]) -> Policy:
+    return GraphPolicy(parse(GraphArchitecture, values, "architecture"))
+
+
 def _table(values: dict[str, Any]) -> Policy:
     from neuro_agents.policies.networks import Table
 
@@ -95,6 +117,8 @@ def _policy_value(values: dict[str, Any]) -> Policy:
 KINDS = {
     "dense": _dense,
     "image": _image,
+    "recurrent": _recurrent,
+    "graph": _graph,
     "table": _table,
     "convolutional": _convolutional,
     "policy-value": _policy_value,
@@ -109,6 +133,8 @@ def policy_from(description: Mapping[str, Any], module: Any = None) -> Policy:
         from neuro_agents.policies.modules import ModulePolicy
 
         return ModulePolicy(module)
+    if kind == "custom" and "graph" in values:
+        return _graph(dict(description))
     if kind == "custom":
         raise UsageError(f"it holds the weights of a {values.get('name')}: load it with na.load(path, module=...)")
     return KINDS[kind](values)
@@ -120,8 +146,17 @@ def default_policy(
     activation: Activation,
     convolutions: Convolutions | None = None,
     outputs: int | None = None,
+    recurrent: Recurrent | None = None,
 ) -> Policy:
     """An action scorer where the task has features for each action, convolutions on images, else an MLP."""
+    if recurrent:
+        if task.per_action or not hidden:
+            raise UsageError(
+                "a recurrent network needs a hidden layer, and an observation of the whole position rather than "
+                "a row for each action: choose one with --env-arg observation=..."
+            )
+        layers = {"inputs": prod(task.shape), "hidden": hidden, "outputs": task.outputs}
+        return _recurrent(layers | {"activation": activation, "recurrent": recurrent})
     if task.per_action:
         return DensePolicy(Network((task.shape[1], *hidden, 1), activation, "scorer"))
     if not task.is_image:

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from neuro_agents.policies.base import BatchForward, Policy
+from neuro_agents.policies.base import Policy
 from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.task import Task
-from neuro_envs.core.forward import CompiledNetworks
 from neuro_envs.core.network import Network
-from neuro_envs.devices import Array, Backend
 
 
 class DensePolicy(Policy):
@@ -30,7 +28,7 @@ class DensePolicy(Policy):
         return {"hidden": hidden, "activation": self.network.activation} if hidden else {"hidden": hidden}
 
     def check_fits(self, task: Task) -> None:
-        self.network.check_fits(prod(task.shape), task.outputs)
+        self.network.graph.check_fits(prod(task.shape), task.outputs)
 
     def module(self, weights: np.ndarray) -> Any:
         from neuro_agents.policies.networks import DenseNetwork, with_weights
@@ -44,7 +42,3 @@ class DensePolicy(Policy):
 
     def takes(self, shape: tuple[int, ...]) -> bool:
         return self.network.head == "scorer" and shape[1:] == self.network.sizes[:1]
-
-    def batch_forward(self, population: Array, backend: Backend) -> BatchForward:
-        networks = CompiledNetworks(self.network, population, backend)
-        return lambda observations, masks, rows: networks(self.preprocess(backend.array(observations)), masks, rows)

@@ -1,36 +1,27 @@
-"""Any `torch.nn.Module` as a policy, with a whole population in each batched pass."""
+"""Any `torch.nn.Module` as a policy: traced into compiled code where that is possible, and otherwise run by torch."""
 
 import copy
 from collections.abc import Callable, Collection, Mapping
-from contextlib import nullcontext
-from functools import cache
-from typing import Any
+from dataclasses import asdict
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import nn
-from torch.func import functional_call, vmap
 
 from neuro_agents.policies.base import BatchForward, Policy, check_shapes
 from neuro_agents.policies.boards import BoardNetwork
-from neuro_agents.policies.dense import DensePolicy
-from neuro_agents.policies.networks import compiled_twin, with_weights
+from neuro_agents.policies.fitting import SAMPLES, Fit, sample_inputs, state_layout, traced
+from neuro_agents.policies.networks import with_weights
+from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.policies.purity import check_rows_independent, check_stateless
-from neuro_agents.policies.side_by_side import SideBySide
+from neuro_agents.policies.torch_forward import TorchForward, VectorisedModule
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.devices import Array, Backend, to_numpy
 
-PASS_NUMBERS = 2**20  # input numbers in one pass on the CPU, which keeps the activations in its caches
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Raise glibc's threshold for handing freed blocks back to the system, which it does on seeing a large one freed.
-
-    Otherwise every pass over a large batch takes fresh pages for its activations, which cost as much as the pass.
-    """
-    np.empty(31 * 2**20, np.uint8)
+TRACED_KINDS = ("custom", "recurrent")
+PROBES = 3  # observations in a batch that only checks a module
 
 
 def state_of(module: nn.Module) -> dict[str, np.ndarray]:
@@ -65,28 +56,34 @@ class ModulePolicy(Policy):
         self._description = description or {"kind": "custom", "name": type(module).__name__}
         named = self._module.named_parameters()
         self.shapes = {name: tuple(tensor.shape) for name, tensor in named if tuned is None or name in tuned}
-        self.network = compiled_twin(self._module) if tuned is None else None
+        self._fit = Fit()
+        self._fitted_to: tuple[Any, ...] = ()
         if not self.size:
             raise UsageError(f"{type(module).__name__} has no parameters to train")
 
     def describe(self) -> dict[str, Any]:
+        """A caller's module that was traced is described by its graph too, so that it loads without its class."""
+        if self._fit.graph and self._description["kind"] == "custom":
+            return self._description | {"tensors": tuple(self.shapes.items()), "graph": asdict(self._fit.graph)}
         return self._description
 
     def settings(self) -> dict[str, Any]:
-        names = ["hidden", "convolutions", "filters", "depth"]
-        if self._description.get("hidden") or self._description.get("convolutions"):
+        description = self._description
+        names = ["hidden", "convolutions", "filters", "depth", "recurrent"]
+        plain_layers = description.get("hidden", ())["recurrent" in description :]
+        if plain_layers or description.get("convolutions"):
             names.append("activation")
         return {name: self._description[name] for name in names if name in self._description}
 
     def check_trainable(self, task: Task) -> None:
         if self._description["kind"] == "custom":
-            space = task.input_space
-            low, high = np.clip(np.array([space.low, space.high], float), -255, 255)
-            samples = np.random.default_rng(0).uniform(low, high, (2, 3, *task.shape))
-            samples = samples if space.dtype.kind == "f" else samples.round()
-            inputs, other_inputs = self.preprocess(torch.as_tensor(samples))
-            check_stateless(self._module, inputs, other_inputs)
-            check_rows_independent(self._module, inputs, other_inputs)
+            inputs, other_inputs = self._samples(task, 2 * PROBES).chunk(2)
+
+            def run(module: nn.Module, x: torch.Tensor) -> torch.Tensor:
+                return self.run(module, x, x.new_zeros(len(x), self.state_size))[0]
+
+            check_stateless(self._module, inputs, other_inputs, run)
+            check_rows_independent(self._module, inputs, other_inputs, run)
 
     def with_statistics(self) -> Policy:
         """Batch norm keeps its statistics in buffers. Ours has them as frozen parameters already."""
@@ -106,21 +103,37 @@ class ModulePolicy(Policy):
             return self, weights
         policy = ModulePolicy(self.module(weights), self._description)
         policy.preprocessing = self.preprocessing
+        policy.clips_actions = self.clips_actions
         return policy, policy.origin()
 
+    def for_task(self, task: Task) -> Self:
+        """It also finds out whether the module is recurrent, and traces it."""
+        key = (task.shape, task.outputs, task.per_action, tuple(self.shapes))
+        if key == self._fitted_to:
+            return self
+        policy = self.with_preprocessing(self.preprocessing or self.default_preprocessing(task))
+        is_traced = self._description["kind"] in TRACED_KINDS
+        inputs = policy._samples(task, SAMPLES if is_traced else PROBES)
+        layout = state_layout(self._module, task, inputs)
+        policy._fit = traced(self._module, self.shapes, layout, task, inputs) if is_traced else Fit()
+        policy._fitted_to = key
+        policy.network = policy._fit.graph
+        policy.obstacle = policy._fit.obstacle
+        policy.state_size = layout.size if layout else 0
+        return policy
+
     def check_fits(self, task: Task) -> None:
-        try:
-            with torch.no_grad():
-                outputs = copy.deepcopy(self._module)(torch.zeros(2, *task.shape))
-        except (RuntimeError, IndexError, ValueError) as error:
-            raise UsageError(f"the module cannot take observations of shape {task.shape}: {error}") from error
-        if not isinstance(outputs, torch.Tensor) or outputs.numel() != 2 * task.outputs:
-            found = tuple(outputs.shape[1:]) if isinstance(outputs, torch.Tensor) else type(outputs).__name__
-            raise UsageError(
-                f"the module gives {found} for an observation, but {task.name} needs {task.outputs} numbers"
-            )
+        self.for_task(task)
+
+    def _samples(self, task: Task, count: int) -> torch.Tensor:
+        return sample_inputs(task, self.preprocessing or Preprocessing(), count)
+
+    def run(self, module: Any, inputs: Any, state: Any = None) -> tuple[Any, Any]:
+        return self._fit.layout(module, inputs, state) if self._fit.layout else (module(inputs), None)
 
     def takes(self, shape: tuple[int, ...]) -> bool:
+        if (graph := self._fit.graph) and graph.head == "scorer":
+            return shape[1:] == (graph.inputs,)
         return isinstance(self._module, BoardNetwork) and self._module.takes(shape)
 
     def spread(self) -> np.ndarray:
@@ -141,6 +154,7 @@ class ModulePolicy(Policy):
 
     def adopt(self, tensors: Mapping[str, np.ndarray]) -> np.ndarray:
         self._module = with_state(self._module, tensors)
+        self._fitted_to = ()  # a trace holds the buffers as constants
         return self.origin()
 
     def batched(self, device: Any) -> Callable[..., torch.Tensor]:
@@ -148,77 +162,8 @@ class ModulePolicy(Policy):
 
         With `shared`, the inputs have no such dimension, and every network gets them all.
         """
-        _keep_freed_memory()
-        module = copy.deepcopy(self._module).to(device)
-        vectorises = True
-        convolves = any(isinstance(layer, nn.Conv2d) for layer in module.modules())
-
-        def one(parameters: dict[str, torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
-            return functional_call(module, parameters, (inputs,))
-
-        @torch.no_grad()
-        def run(population: torch.Tensor, inputs: torch.Tensor, shared: bool = False) -> torch.Tensor:
-            nonlocal vectorises
-            if vectorises and len(population) > 1:
-                try:
-                    with SideBySide() if convolves else nullcontext():
-                        return vmap(one, in_dims=(0, None if shared else 0))(self.split(population), inputs)
-                except torch.OutOfMemoryError:
-                    raise
-                except RuntimeError:  # recurrent layers, or Python that branches on the data
-                    vectorises = False
-            return torch.stack([one(self.split(w), inputs if shared else inputs[i]) for i, w in enumerate(population)])
-
-        return run
+        vectorised = VectorisedModule(copy.deepcopy(self._module).to(device), self.run)
+        return lambda population, inputs, shared=False: vectorised(self.split(population), inputs, shared=shared)[0]
 
     def batch_forward(self, population: Array, backend: Backend) -> BatchForward:
-        general = cache(lambda: self._torch_forward(population, backend))
-        if not self.network:
-            return general()
-        assert self.preprocessing is not None
-        compiled = DensePolicy(self.network).with_preprocessing(self.preprocessing).batch_forward(population, backend)
-
-        def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
-            return (compiled if observations.ndim == 2 else general())(observations, masks, rows)
-
-        return play
-
-    def _torch_forward(self, population: Array, backend: Backend) -> BatchForward:
-        weights = torch.as_tensor(backend.array(population, np.float32))
-        run = self.batched(backend.device)
-        activation_factor = 1
-        single_module: Any = self.module(to_numpy(weights[0])).to(backend.device) if len(weights) == 1 else None
-        if isinstance(self._module, BoardNetwork):
-            single_module = single_module and single_module.to(memory_format=torch.channels_last)
-            activation_factor = 16
-
-        @torch.no_grad()
-        def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
-            inputs = torch.as_tensor(backend.array(observations))
-            count = len(observations)
-            wanted = torch.arange(count, device=inputs.device) if rows is None else torch.as_tensor(rows)
-            # One network runs on just the wanted rows. Of several, those with a wanted row run on all theirs.
-            group = 1 if len(weights) == 1 else count // len(weights)
-            groups = inputs.reshape(-1, group, *inputs.shape[1:])
-            groups_per_pass = max(
-                1, PASS_NUMBERS * (1 if backend.on_host else 64) // (groups[0].numel() * activation_factor)
-            )
-            scores = None
-            for part in torch.unique_consecutive(wanted // group).split(groups_per_pass):
-                first = int(part[0])
-                last = int(part[-1])
-                # Gathering a network's weights takes as long as running it, so a range with few gaps runs whole.
-                chosen = slice(first, last + 1) if last - first < 1.5 * len(part) else part
-                x = self.preprocess(groups[chosen])
-                y = (run(weights[chosen], x) if single_module is None else single_module(x[:, 0])).reshape(
-                    len(x), group, -1
-                )
-                scores = y.new_zeros(len(groups), *y.shape[1:]) if scores is None else scores
-                scores[chosen] = y
-            assert scores is not None
-            scores = ranked = scores.flatten(0, 1)
-            if masks is not None:
-                ranked = scores.nan_to_num().masked_fill(torch.as_tensor(backend.array(masks)) == 0, -torch.inf)
-            return backend.array(ranked.argmax(1)), backend.array(scores)
-
-        return play
+        return super().batch_forward(population, backend) if self.network else TorchForward(self, population, backend)

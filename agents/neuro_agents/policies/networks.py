@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from neuro_envs import UsageError
 from neuro_envs.core.network import Network
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
@@ -44,21 +43,17 @@ class DenseNetwork(nn.Sequential):
         return outputs
 
 
-def compiled_twin(module: nn.Module) -> Network | None:
-    """The `Network` that computes the same on flat observations, if the module is plain layers in a row."""
-    layers: list[Any] = list(module) if type(module) is nn.Sequential else [module]
-    linear = layers[::2]
-    kinds = {type(layer) for layer in layers[1::2]} or {nn.ReLU}
-    names: list[Any] = [name for name, kind in ACTIVATIONS.items() if kinds == {kind}]
-    hooked = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
-    if len(layers) % 2 == 0 or not names or hooked or any(type(layer) is not nn.Linear for layer in linear):
-        return None
-    try:
-        sizes = (linear[0].in_features, *(layer.out_features for layer in linear))
-        network = Network(sizes, names[0], bias=linear[0].bias is not None)
-    except UsageError:  # too large
-        return None
-    return network if [tuple(p.shape) for p in module.parameters()] == list(network.shapes.values()) else None
+class RecurrentNetwork(nn.Module):
+    """Dense layers, of which the first is an Elman (tanh) or GRU cell."""
+
+    def __init__(self, inputs: int, hidden: tuple[int, ...], outputs: int, activation: Any, recurrent: str) -> None:
+        super().__init__()
+        self.cell = {"elman": nn.RNNCell, "gru": nn.GRUCell}[recurrent](inputs, hidden[0])
+        self.dense = DenseNetwork(Network((*hidden, outputs), activation))
+
+    def forward(self, x: torch.Tensor, h: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        h = self.cell(x.flatten(1), h)
+        return self.dense(h), h
 
 
 class Table(nn.Module):

@@ -1,7 +1,8 @@
 """Checks that a caller's module is a pure function: its output depends on its input and its weights alone."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from operator import call
 from types import ModuleType
 from typing import Any
 
@@ -12,32 +13,38 @@ from torch import nn
 from neuro_agents.common.seeds import seeded_global_generators
 from neuro_envs import UsageError
 
+Run = Callable[[nn.Module, torch.Tensor], torch.Tensor]
+"""Calls a module on inputs."""
+
 MAX_DEPTH = 24  # of the search through a module's attributes
 
 
-def check_stateless(module: nn.Module, inputs: torch.Tensor, other_inputs: torch.Tensor) -> None:
+def check_stateless(module: nn.Module, inputs: torch.Tensor, other_inputs: torch.Tensor, run: Run = call) -> None:
     """Run a copy on the same inputs twice, with others in between. Nothing may differ the second time."""
-    probe = _shaken_copy(module)
-    first_outputs = _outputs(probe, inputs)
+    probe = shaken_copy(module)
+    first_outputs = _outputs(run, probe, inputs)
     first_attributes = dict(_attributes(probe, "self", set()))
-    _outputs(probe, other_inputs)
-    same_outputs = _close(_outputs(probe, inputs), first_outputs)
+    _outputs(run, probe, other_inputs)
+    same_outputs = _close(_outputs(run, probe, inputs), first_outputs)
     changed = [name for name, value in _attributes(probe, "self", set()) if first_attributes.get(name) != value]
     if changed or not same_outputs:
         sign = f"{changed[0]} changes" if changed else "the same input gives another output"
         raise UsageError(
             f"{type(module).__name__} changes as it runs ({sign}). One module serves every network and episode, "
-            "so they would share that state: make forward() depend on its input alone"
+            "so they would share that state: make forward() depend on its input alone, or for a memory, "
+            "write it as forward(x, h=None) -> (y, h)"
         )
 
 
-def check_rows_independent(module: nn.Module, inputs: torch.Tensor, other_inputs: torch.Tensor) -> None:
+def check_rows_independent(
+    module: nn.Module, inputs: torch.Tensor, other_inputs: torch.Tensor, run: Run = call
+) -> None:
     """An observation's output may not depend on the others in its batch."""
-    probe = _shaken_copy(module)
+    probe = shaken_copy(module)
     middle = len(inputs) // 2
     mixed = other_inputs.clone()
     mixed[middle] = inputs[middle]
-    if not _close(_outputs(probe, inputs)[middle], _outputs(probe, mixed)[middle]):
+    if not _close(_outputs(run, probe, inputs)[middle], _outputs(run, probe, mixed)[middle]):
         raise UsageError(
             f"{type(module).__name__} mixes the observations of a batch, which come from different episodes. "
             "A recurrent layer that takes the batch for a sequence does that, and so does batch norm "
@@ -46,7 +53,7 @@ def check_rows_independent(module: nn.Module, inputs: torch.Tensor, other_inputs
 
 
 @torch.no_grad()
-def _shaken_copy(module: nn.Module) -> nn.Module:
+def shaken_copy(module: nn.Module) -> nn.Module:
     """With noise on its weights, because a layer of zeros would hide what comes before it."""
     probe = copy.deepcopy(module)
     generator = torch.Generator().manual_seed(0)
@@ -57,9 +64,9 @@ def _shaken_copy(module: nn.Module) -> nn.Module:
 
 
 @torch.no_grad()
-def _outputs(module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
+def _outputs(run: Run, module: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     with seeded_global_generators(0):  # noise is no state
-        return module(inputs.clone()).reshape(len(inputs), -1).clone()
+        return run(module, inputs.clone()).reshape(len(inputs), -1).clone()
 
 
 def _close(one: torch.Tensor, other: torch.Tensor) -> bool:

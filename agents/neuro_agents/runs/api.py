@@ -1,5 +1,6 @@
 """`train` and `evolve`: a whole run in one call."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -9,17 +10,20 @@ from typing import Any
 
 from neuro_agents.agent import Agent
 from neuro_agents.algorithms import trainer_class
+from neuro_agents.algorithms.fitness import Fitness
 from neuro_agents.algorithms.job import Job
+from neuro_agents.algorithms.planning import Algo, plan_job
 from neuro_agents.common.files import PathLike, write_json
 from neuro_agents.evaluation.api import Evaluation, evaluate
-from neuro_agents.models.storage import load
-from neuro_agents.policies import Policy
+from neuro_agents.models.conversion import to_agent
 from neuro_agents.runs.folder import PLOT_FILE, RESULT_FILE, RunFolder
-from neuro_agents.runs.planning import plan_job
 from neuro_agents.runs.progress import Progress
 from neuro_agents.runs.resuming import resumed_job
 from neuro_agents.runs.training import Training
+from neuro_agents.task import Env
 from neuro_envs import UsageError
+
+LOG = logging.getLogger("neuro_agents")
 
 
 @dataclass(frozen=True)
@@ -61,20 +65,22 @@ class Run:
             "generations": last.generation,
             "seconds": last.seconds,
             "steps": last.steps,
+            "obstacle": self.job.policy.obstacle,
             "findings": self.agent.about["findings"],
             "test": asdict(self.test),
         }
 
 
 def train(
-    env: str,
-    algo: str | None = None,
+    env: Env,
+    algo: Algo | None = None,
     *,
     seed: int | None = None,
     device: Any = "auto",
     env_kwargs: Mapping[str, Any] | None = None,
     policy: Any = None,
-    start: Agent | PathLike | None = None,
+    start: Any = None,
+    fitness: Fitness | None = None,
     out: PathLike | None = None,
     resume: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
@@ -82,8 +88,10 @@ def train(
     ray_address: str | None = None,
     **settings: Any,
 ) -> Run:
-    """Train an agent on one of our short names or any Gymnasium id. `algo` is "ga" and `seed` 0 by default.
+    """Train an agent on a short name, a Gymnasium id, or a function that makes an environment.
 
+    `algo` is one of ours, by default "ga", or a function that makes yours for a `Problem`. `seed` is 0 by default.
+    `fitness` turns `Episodes` into a number for each, and takes the return's place in training and validation.
     `policy` is any `torch.nn.Module`, which is copied; `start` is an agent or model to go on from. With `out`,
     the run is logged and saved in that folder, which must be empty unless `resume` is set. Further keywords
     are the algorithm's settings, such as `generations`, `time_limit`, `population` and `hidden`.
@@ -91,16 +99,18 @@ def train(
     """
     folder = None if out is None else RunFolder(out)
     is_local = workers is None and ray_address is None
-    policy = _policy(policy)
-    start = load(start, env=env) if isinstance(start, str | os.PathLike) else start
+    if not (start is None or isinstance(start, Agent)):  # a stored model gets the caller's options as the run does
+        start = to_agent(start, env, {} if isinstance(start, str | os.PathLike) else env_kwargs)
     if resume:
         if folder is None:
             raise UsageError("resume needs the run's folder, as `out`")
-        job = resumed_job(folder, env, algo, seed, device, env_kwargs or {}, settings, policy, start)
+        job = resumed_job(folder, env, algo, seed, device, env_kwargs or {}, settings, policy, start, fitness)
     else:
         device = device if is_local else workers_device(device)
         path = folder.path if folder else None
-        job = plan_job(env, algo or "ga", seed or 0, device, env_kwargs, settings, policy, start, folder=path)
+        job = plan_job(
+            env, algo or "ga", seed or 0, device, env_kwargs, settings, policy, start, fitness=fitness, folder=path
+        )
     if is_local:
         return run_to_end(Training(job, folder, resume), on_progress)
     if not trainer_class(job.algo).uses_workers:
@@ -123,6 +133,8 @@ def workers_device(device: Any) -> Any:
 
 def run_to_end(training: Training, on_progress: Callable[[Progress], None] | None = None) -> Run:
     folder = training.folder
+    if obstacle := training.job.policy.obstacle:
+        LOG.warning("Your module runs by the slower general path, as compiled code cannot run this: %s", obstacle)
     training.finish(on_progress)
     run = Run(
         list(map(training.agent_with, training.leaders)),
@@ -137,11 +149,3 @@ def run_to_end(training: Training, on_progress: Callable[[Progress], None] | Non
         write_json(folder.path / RESULT_FILE, run.summary())
         plot_run(run.history, f"{run.job.task.name}, {run.job.algo}", folder.path / PLOT_FILE)
     return run
-
-
-def _policy(module: Any) -> Policy | None:
-    if module is None or isinstance(module, Policy):
-        return module
-    from neuro_agents.policies.modules import ModulePolicy
-
-    return ModulePolicy(module)

@@ -1,5 +1,6 @@
 """The table and the curves of a comparison."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -125,7 +126,7 @@ def markdown(table: Sequence[Standing]) -> str:
     ]
     rows += [
         [
-            row.algo,
+            re.sub(r"([|\\<>\[\]*`])", r"\\\1", " ".join(row.algo.split())),  # a label stays text in Markdown
             _cell(row.success_rate, "{:.1%}".format),
             _cell(row.mean_return, "{:z.2f}".format),
             _cell(row.seconds_to_solve, _three_digits),
@@ -153,7 +154,14 @@ def plot_curves(entries: Sequence[Entry], title: str, path: PathLike) -> None:
                 ]
                 for run, x in zip(runs, used, strict=True)
             ]
-            (line,) = axis.plot(points, np.median(curves, 0), label=algo, marker="o", markevery=[-1], markersize=4)
+            (line,) = axis.plot(
+                points,
+                np.median(curves, 0),
+                label=f" {algo}".replace("$", r"\$"),
+                marker="o",
+                markevery=[-1],
+                markersize=4,
+            )
             axis.fill_between(
                 points, np.min(curves, 0), np.max(curves, 0), color=line.get_color(), alpha=0.15, linewidth=0
             )

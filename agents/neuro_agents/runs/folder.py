@@ -14,7 +14,7 @@ from pydantic import Field
 from neuro_agents.common.checked import checked, parse
 from neuro_agents.common.files import PathLike, is_unfinished, open_to_read, read_json, replacing, write_json
 from neuro_agents.models import tensor_file
-from neuro_agents.models.storage import MODEL_FILE
+from neuro_agents.models.storage import MODEL_FILE, given_model_path
 from neuro_agents.runs.progress import Progress
 from neuro_envs import UsageError
 
@@ -55,8 +55,7 @@ class RunFolder:
         yield from (self.path / f"top-{place}.safetensors" for place in count(2))
 
     def given_model(self, role: str) -> Path:
-        """The run's copy of its "start" or its "opponent"."""
-        return self.path / f"{role}.safetensors"
+        return given_model_path(self.path, role)
 
     def remove_results(self) -> None:
         """When training goes on, these would describe a model that is gone."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice, takewhile
 from math import inf
@@ -15,7 +15,7 @@ import numpy as np
 from neuro_agents.algorithms.base import Generation, State, Trainer
 from neuro_agents.common.checked import parse
 from neuro_agents.common.deadline import OutOfTimeError, time_allowed
-from neuro_agents.common.seeds import derive, seeded_global_generators
+from neuro_agents.common.seeds import seeded_for
 from neuro_agents.runs.folder import RunFolder
 from neuro_agents.runs.progress import Progress
 from neuro_agents.runs.validation import Champion, Leaders, Ranking
@@ -57,7 +57,7 @@ class Loop(ABC):
         self._resume = resume
         if folder and not resume:
             folder.check_unused()
-        with self._seeded("building"):
+        with seeded_for(self.job, "building"):
             self.trainer, self._ranking, self._start = self.build()
         self.history: list[Progress] = []
         self.latest = np.empty(0, np.float32)  # the last generation's candidate
@@ -72,6 +72,15 @@ class Loop(ABC):
 
     @abstractmethod
     def store(self, weights: np.ndarray, path: Path) -> None: ...
+
+    def train(self, generation: int) -> Generation:
+        return self.trainer.step()
+
+    def state(self) -> State:
+        return self.trainer.state()
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.trainer.restore(state)
 
     def store_job(self, folder: RunFolder) -> None:
         folder.write_job(self.job.record())
@@ -139,9 +148,6 @@ class Loop(ABC):
             raise UsageError("no generation has finished yet")
         return [leader.weights for leader in self._result.leaders]
 
-    def _seeded(self, *purpose: str | int) -> AbstractContextManager[None]:
-        return seeded_global_generators(derive(self.job.seed, "global generators", *purpose), self.job.device)
-
     def _advance(self) -> None:
         """Run a generation, or as much of one as the time limit allows."""
         settings = self.job.settings
@@ -153,13 +159,13 @@ class Loop(ABC):
         latest = pending = state = None
         try:
             with time_allowed(limit + max(OVERTIME_SHARE * limit, OVERTIME_SECONDS) - before.seconds):
-                with self._seeded("training", generation):
-                    latest = self.trainer.step()
+                with seeded_for(self.job, "training", generation):
+                    latest = self.train(generation)
                 if generation % settings.validate_every == 0 or not leaders:
                     leaders = self._challenged(leaders, latest.candidate, generation)
                 else:
                     pending = latest.candidate
-            state = self.trainer.state()
+            state = self.state()
         except OutOfTimeError as error:
             if self._snapshot:
                 return self._conclude(began)
@@ -193,7 +199,7 @@ class Loop(ABC):
         return (champion,), None
 
     def _challenged(self, leaders: Leaders, weights: np.ndarray, generation: int) -> Leaders:
-        with self._seeded("validation", generation):
+        with seeded_for(self.job, "validation", generation):
             return self._ranking.challenged(leaders, weights, self.trainer.improves_steadily)
 
     def _conclude(self, began: float | None = None) -> None:
@@ -248,11 +254,11 @@ class Loop(ABC):
                 names = [CHAMPION, *takewhile(header.__contains__, islice(_places(), 1, None))]
                 leaders = tuple(Champion(state.pop(name), **header[name]) for name in names)
                 pending = state.pop(PENDING, None)
-                with self._seeded("restoring"):
-                    self.trainer.restore(state)
+                with seeded_for(self.job, "restoring"):
+                    self.restore(state)
                     leaders = self.from_format_1(leaders) if header["format"] == 1 else leaders
                 self.history[-1] = _with_champion(self.history[-1], leaders[0])
-                self._snapshot = Snapshot(self.history[-1], leaders, pending, self.trainer.state(), header["finished"])
+                self._snapshot = Snapshot(self.history[-1], leaders, pending, self.state(), header["finished"])
                 self._result = self._snapshot
             except (LookupError, TypeError, ValueError, RuntimeError) as error:
                 raise UsageError(f"the run in {folder.path} is damaged: {error}") from error

@@ -7,8 +7,9 @@ import numpy as np
 
 from neuro_agents.agent import Agent
 from neuro_agents.algorithms import trainer_class
-from neuro_agents.algorithms.base import Trainer
+from neuro_agents.algorithms.base import Generation, State, Trainer, prefixed, under
 from neuro_agents.algorithms.job import Job
+from neuro_agents.algorithms.opponents import SELF
 from neuro_agents.models.storage import is_storable, save
 from neuro_agents.runs.folder import RunFolder
 from neuro_agents.runs.loop import Loop
@@ -22,7 +23,23 @@ class Training(Loop):
 
     def build(self) -> tuple[Trainer, Ranking, np.ndarray | None]:
         job = self.job
+        if job.self_opponent:
+            job.self_opponent.forget()
         return trainer_class(job.algo)(job), Validation(job), job.first_weights() if job.start else None
+
+    def train(self, generation: int) -> Generation:
+        latest = super().train(generation)
+        if self.job.self_opponent:
+            self.job.self_opponent.remember(latest.candidate, generation)
+        return latest
+
+    def state(self) -> State:
+        return super().state() | prefixed(SELF, self.job.self_opponent.state() if self.job.self_opponent else {})
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        if self.job.self_opponent:
+            self.job.self_opponent.restore(under(SELF, state))
+        super().restore(state)
 
     def store(self, weights: np.ndarray, path: Path) -> None:
         save(self.agent_with(weights), path, overwrite=True)
@@ -30,7 +47,7 @@ class Training(Loop):
     def store_job(self, folder: RunFolder) -> None:
         """With copies of the models that it was given, so that it can be resumed and repeated without them."""
         super().store_job(folder)
-        for role, model in {"start": self.job.start, "opponent": self.job.task.env_kwargs.get("opponent")}.items():
+        for role, model in self.job.objects().items():
             if is_storable(model) and not folder.given_model(role).exists():
                 save(model, folder.given_model(role))
 

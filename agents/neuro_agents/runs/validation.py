@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neuro_agents.algorithms.fitness import shaped
 from neuro_agents.algorithms.job import Job
-from neuro_agents.algorithms.settings import weigh_losses
 from neuro_agents.common.seeds import derive
 from neuro_agents.evaluation.evaluator import Evaluator
 from neuro_envs import UsageError
@@ -48,6 +48,9 @@ class Ranking(ABC):
         """When there is no time left for more."""
         return self.judge(weights)
 
+    def rank(self, champion: Champion) -> tuple[bool, float]:
+        return champion.solved, champion.fitness
+
     def challenged(self, leaders: Leaders, weights: np.ndarray, unopposed: bool = False) -> Leaders:
         """The leaders after `weights` have been judged. An `unopposed` challenger becomes champion in any case."""
         known = (self._last_rejected, *(leader.weights for leader in leaders))
@@ -56,7 +59,9 @@ class Ranking(ABC):
         has_room = unopposed or len(leaders) < self._keep
         challenger = self.judge(weights, -np.inf if has_room else leaders[-1].fitness)
         if challenger:
-            ranked = (challenger, *leaders) if unopposed else sorted((*leaders, challenger), key=_rank, reverse=True)
+            ranked = (
+                (challenger, *leaders) if unopposed else sorted((*leaders, challenger), key=self.rank, reverse=True)
+            )
             leaders = tuple(ranked[: self._keep])
         if not any(leader is challenger for leader in leaders):
             self._last_rejected = weights
@@ -68,6 +73,7 @@ class Sample(NamedTuple):
 
     returns: np.ndarray = np.empty(0)
     successes: np.ndarray = np.empty(0)
+    fitness: np.ndarray = np.empty(0)
 
 
 class Validation(Ranking):
@@ -84,7 +90,7 @@ class Validation(Ranking):
         sample = Sample()
         for size in (total // part for part in STAGES if part == 1 or total // part >= FEWEST_IN_STAGE):
             sample = self._extended(sample, weights, self._seed, size)
-            outclassed = _bound(weigh_losses(sample.returns, self._settings.loss_cost), DOUBT) < bar
+            outclassed = _bound(sample.fitness, DOUBT) < bar
             if size < total and outclassed and not self._meets_goals(sample, DOUBT):
                 return None
         if self._settings.goal_success is not None and not self._evaluator.tells_success:
@@ -98,6 +104,10 @@ class Validation(Ranking):
     def judge_briefly(self, weights: np.ndarray) -> Champion:
         size = min(FEWEST_IN_STAGE, self._settings.validation_episodes)
         return self._champion(weights, self._extended(Sample(), weights, self._seed, size))
+
+    def rank(self, champion: Champion) -> tuple[bool, float]:
+        """The caller's fitness decides alone, even against a network that meets the goals."""
+        return champion.solved and not self._job.fitness, champion.fitness
 
     def _confirms_goals(self, weights: np.ndarray) -> bool:
         """Of many candidates on the same episodes, one meets the goals by luck. So each gets fresh ones too.
@@ -125,10 +135,13 @@ class Validation(Ranking):
         returns = np.append(sample.returns, to_numpy(played.returns))
         if not np.isfinite(returns).all():
             raise UsageError("a return is NaN or infinite: check the environment's rewards")
-        return Sample(returns, np.append(sample.successes, to_numpy(played.successes)))
+        fitness = shaped(played.map(to_numpy), self._job.fitness, self._settings.loss_cost)
+        return Sample(
+            returns, np.append(sample.successes, to_numpy(played.successes)), np.append(sample.fitness, fitness)
+        )
 
     def _champion(self, weights: np.ndarray, sample: Sample) -> Champion:
-        mean_fitness = float(weigh_losses(sample.returns, self._settings.loss_cost).mean())
+        mean_fitness = float(sample.fitness.mean())
         success = float(sample.successes.mean()) if self._evaluator.tells_success else None
         return Champion(weights, mean_fitness, float(sample.returns.mean()), success, solved=False)
 
@@ -145,10 +158,6 @@ class Validation(Ranking):
             losses[: len(sample.returns)] = sample.returns < 0
             met.append(_bound(losses, max(0, -errors)) <= settings.goal_losses)
         return bool(met) and all(met)
-
-
-def _rank(champion: Champion) -> tuple[bool, float]:
-    return champion.solved, champion.fitness
 
 
 def _bound(values: np.ndarray, errors: float) -> float:

@@ -134,7 +134,9 @@ class ThinkingPolicy(Policy):
         with one_thread():
             chooser.warm_up(self._game(self._task.shape))
 
-        def play(observations: Array, masks: Array | None, rows: Array | None) -> tuple[Array, Array]:
+        def play(
+            observations: Array, masks: Array | None, rows: Array | None, state: Any = None
+        ) -> tuple[Array, Array]:
             boards = to_numpy(observations).astype(np.float32)
             legal = to_numpy(masks)
             game = self._game(boards.shape[1:])

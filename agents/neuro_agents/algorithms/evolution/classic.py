@@ -10,9 +10,10 @@ from evotorch.operators import CopyingOperator
 from pydantic import Field
 
 from neuro_agents.algorithms.base import Generation, State
-from neuro_agents.algorithms.evolution.base import EvolutionSettings, PlayProblem, genes_and_scores
+from neuro_agents.algorithms.evolution.base import EvolutionSettings, genes_and_scores
 from neuro_agents.algorithms.evolution.ga import GeneticTrainer
 from neuro_agents.algorithms.evolution.operators import as_batch, cross_at_one_point, mutate
+from neuro_agents.algorithms.evolution.problem import Problem
 from neuro_agents.algorithms.job import Job, Override
 from neuro_agents.algorithms.settings import Count, OneOrMore, Positive, Rate
 from neuro_agents.common.checked import checked
@@ -41,11 +42,12 @@ class ClassicSettings(EvolutionSettings):
     """The chance that a child is bred from the best network so far and a new random one."""
 
 
-class FixedCourse(PlayProblem):
+class FixedCourse(Problem):
     """Scores are progress, from 0 to 1. Genes are the weights themselves, in the order of the original's JSON."""
 
-    def __init__(self, job: Job, policy: Policy) -> None:
-        super().__init__(job, policy)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        policy = job.policy
         json_order = [tensor.T.ravel() for tensor in policy.split(np.arange(policy.size)).values()]
         self._order = torch.tensor(np.concatenate(json_order).argsort(), device=job.device)
         self._seed = derive(job.seed, "training")
@@ -66,7 +68,7 @@ class FixedCourse(PlayProblem):
 
 
 class OriginalBreeding(CopyingOperator):
-    def __init__(self, problem: PlayProblem, settings: ClassicSettings) -> None:
+    def __init__(self, problem: Problem, settings: ClassicSettings) -> None:
         super().__init__(problem)
         self._settings = settings
         self.best_genes = problem.make_zeros(problem.solution_length)
@@ -102,6 +104,7 @@ def pick_parents(progress: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
 class ClassicTrainer(GeneticTrainer):
     Settings = ClassicSettings  # type: ignore[assignment]
     problem_class = FixedCourse
+    scores_episodes = False  # its fitness is the original's
     uses_workers = False  # nine networks on one course
 
     @classmethod
@@ -113,7 +116,7 @@ class ClassicTrainer(GeneticTrainer):
 
     @classmethod
     def overrides(cls, job: Job) -> dict[str, Override]:
-        return dict.fromkeys(["rematches", "opponents"], Override("classic always plays the same courses"))
+        return dict.fromkeys(["rematches", "recurrent"], Override("classic is the original's algorithm, as it is"))
 
     def breeder(self) -> CopyingOperator:
         self._breeding = OriginalBreeding(self.problem, self.settings)

@@ -12,8 +12,9 @@ from evotorch.operators import CopyingOperator, OnePointCrossOver, SimulatedBina
 from pydantic import Field
 
 from neuro_agents.algorithms.base import State
-from neuro_agents.algorithms.evolution.base import EvolutionSettings, EvolutionTrainer, PlayProblem, genes_and_scores
+from neuro_agents.algorithms.evolution.base import EvolutionSettings, EvolutionTrainer, genes_and_scores
 from neuro_agents.algorithms.evolution.operators import UniformCrossOver, as_batch, cross_at_one_point, mutate
+from neuro_agents.algorithms.evolution.problem import Problem
 from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.settings import Positive, Rate
 from neuro_agents.common.checked import checked
@@ -50,7 +51,7 @@ class NextGeneration(CopyingOperator):
     EvoTorch's own elitism would either keep the elites' scores from other episodes, or score twice as many.
     """
 
-    def __init__(self, problem: PlayProblem, settings: GeneticSettings) -> None:
+    def __init__(self, problem: Problem, settings: GeneticSettings) -> None:
         super().__init__(problem)
         self._settings = settings
         size = settings.population
@@ -76,6 +77,7 @@ class GeneticTrainer(EvolutionTrainer):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
+        self.problem.keeps_scores = True  # EvoTorch asks again for those of its first population, also after a resume
         self.search = GeneticAlgorithm(
             self.problem, popsize=self.settings.population, operators=[self.breeder()], elitist=False, re_evaluate=False
         )

@@ -14,7 +14,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from neuro_agents.algorithms.base import Generation, State, Trainer
-from neuro_agents.algorithms.job import Job, Override
+from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.optimisers import optimiser_state, restore_optimiser
 from neuro_agents.algorithms.rl.envs import TrainingEnvs
 from neuro_agents.algorithms.settings import Count, OneOrMore, Positive, Rate, Settings
@@ -100,10 +100,6 @@ class ReinforcementTrainer(Trainer):
     @classmethod
     def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
         return super().choose_policy(task, settings, brought).with_statistics()
-
-    @classmethod
-    def overrides(cls, job: Job) -> dict[str, Override]:
-        return {} if job.task.game else {"opponents": Override(f"{job.task.name} is not one of our board games")}
 
     def __init__(self, job: Job) -> None:
         self.job = job

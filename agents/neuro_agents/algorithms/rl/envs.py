@@ -10,8 +10,8 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecMonitor
 
 from neuro_agents.algorithms.base import prefixed, under
+from neuro_agents.algorithms.fitness import weigh_losses
 from neuro_agents.algorithms.job import Job
-from neuro_agents.algorithms.settings import weigh_losses
 from neuro_agents.common.deadline import check_time
 from neuro_agents.common.foreign_envs import check_finite
 from neuro_agents.common.seeds import derive
@@ -26,10 +26,11 @@ class Replayable(gym.Wrapper[Any, Any, Any, Any]):
     where it was, with no need to pickle it.
     """
 
-    def __init__(self, task: Task, seed: int) -> None:
+    def __init__(self, task: Task, seed: int, clips_actions: bool) -> None:
         super().__init__(task.make())
         self._task = task
         self._seed = seed
+        self._clips_actions = clips_actions
         self._mask = np.ones(task.outputs, np.int8)
         self.episode = -1
         self.actions: list[Any] = []
@@ -48,7 +49,9 @@ class Replayable(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         self.actions.append(action)
         batch = np.asarray(action)[None]
-        observation, reward, terminated, truncated, info = self.env.step(self._task.decode(batch, batch)[0])
+        observation, reward, terminated, truncated, info = self.env.step(
+            self._task.decode(batch, batch, self._clips_actions)[0]
+        )
         return self._seen(observation, info, terminated), reward, terminated, truncated, info
 
     def _seen(self, observation: Any, info: dict[str, Any], terminated: bool = False) -> np.ndarray:
@@ -84,12 +87,16 @@ class TrainingEnvs(VecEnvWrapper):
         self._settings = job.settings
         self._monitor: Any
         if task.game:
-            self._monitor = make_vec_env(task.env_id, count, **task.options)
-            self._monitor.venv.mix([other.game for other in job.training_tasks()])
+            variants = job.training_tasks(same_opening=True)
+            self._monitor = make_vec_env(task.env_id, count, **variants[0].options)
+            self._monitor.venv.mix([other.game for other in variants])
             self._monitor.reset()  # compiles, before any clock starts
             self._monitor.seed(derive(job.seed, "training"))
         else:
-            makers = [partial(Replayable, task, derive(job.seed, "training", i)) for i in range(count)]
+            makers = [
+                partial(Replayable, task, derive(job.seed, "training", i), job.policy.clips_actions)
+                for i in range(count)
+            ]
             self._monitor = VecMonitor(DummyVecEnv([*makers]))
         self._games = self._monitor.venv if task.game else None
         super().__init__(self._monitor)

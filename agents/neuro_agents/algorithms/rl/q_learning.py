@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from neuro_agents.algorithms.base import Generation, State, Trainer, prefixed, under
+from neuro_agents.algorithms.fitness import weigh_losses
 from neuro_agents.algorithms.job import Job
-from neuro_agents.algorithms.settings import Count, Rate, Settings, weigh_losses
+from neuro_agents.algorithms.settings import Count, Rate, Settings
 from neuro_agents.common.checked import checked
 from neuro_agents.common.deadline import OutOfTimeError, check_time
 from neuro_agents.common.seeds import derive
@@ -55,8 +56,8 @@ class QTrainer(Trainer):
             raise UsageError("q-learning runs on the CPU")
         self._job = job
         self.policy = job.policy
-        game = job.task.game
-        assert game is not None
+        variants = [task.game for task in job.training_tasks(same_opening=True) if task.game]
+        game = variants[0]
         marks = game.rules.observation.marks
         self._cells = job.task.outputs
         # A board's row in the table is the number whose digits are its cells' marks.
@@ -64,7 +65,7 @@ class QTrainer(Trainer):
         self._values = job.first_weights().reshape(-1, self._cells).copy()
         self._visits = np.zeros(self._values.size, np.int64)
         self._batch = Batch(game, job.settings.envs)
-        self._batch.mix([task.game for task in job.training_tasks() if task.game])
+        self._batch.mix(variants)
         self._now: Any = self._batch.reset(derive(job.seed, "training"))
 
     def step(self) -> Generation:

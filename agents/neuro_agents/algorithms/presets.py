@@ -22,6 +22,7 @@ def defaults(env_id: str, algo: str, env_kwargs: Mapping[str, Any]) -> tuple[dic
     name = SHORT_NAMES.get(env_id, env_id)
     options = dict(env_kwargs)
     settings: dict[str, Any] = {"goal_return": gym.spec(env_id).reward_threshold}
+    algo = "custom" if ":" in algo else algo
     for preset in _presets():
         chosen = fnmatch(name, preset.get("env", "*")) and algo in preset.get("algos", [algo])
         if chosen and all(options.get(key, "default") in values for key, values in preset.get("when", {}).items()):

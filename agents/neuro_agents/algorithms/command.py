@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from neuro_agents.models.storage import is_storable, plain
-from neuro_agents.runs.folder import RunFolder
+from neuro_agents.models.storage import given_model_path, is_storable, plain
 
 BARE_WORD = re.compile(r"(?!(none|null|true|false|nan|infinity)$)[a-z/.][^,]*", re.IGNORECASE)  # read back as text
 
@@ -20,13 +19,15 @@ def command_line(
     module, colon, _ = env.rpartition(":")
     words = ["neuro-envs", "train", module + colon + job.task.name, "--algo", job.algo, "--seed", str(job.seed)]
     words += ["--device", job.device.partition(":")[0]]
-    models = {name: value for name, value in {"start": job.start, **env_kwargs}.items() if callable(value)}
-    names = {role: _model_name(role, model, folder) for role, model in models.items()}
+    names = {role: _model_name(role, model, folder) for role, model in job.objects().items()}
     if None in names.values():
         return None
-    start = names.pop("start", None)
-    words += assignments("--env-arg", plain(dict(env_kwargs)) | names) + assignments("--set", plain(dict(settings)))
-    return shlex.join(words + (["--start", start] if start else []))
+    options = plain(dict(env_kwargs)) | {role: names[role] for role in names if role in env_kwargs}
+    chosen = plain(dict(settings))
+    if "opponents" in chosen:
+        chosen["opponents"] = [names.get(label, label) for label in chosen["opponents"]]
+    words += assignments("--env-arg", options) + assignments("--set", chosen)
+    return shlex.join(words + (["--start", str(names["start"])] if "start" in names else []))
 
 
 def assignments(flag: str, values: Mapping[str, Any]) -> list[str]:
@@ -39,6 +40,6 @@ def assignments(flag: str, values: Mapping[str, Any]) -> list[str]:
 
 def _model_name(role: str, model: Any, folder: Path | None) -> str | None:
     """The name that it was loaded by, or else that of its copy in the run's folder."""
-    if not is_storable(model) or role not in ("start", "opponent"):
+    if not is_storable(model) or not role.startswith(("start", "opponent")):
         return None
-    return model.source or (str(RunFolder(folder).given_model(role)) if folder else None)
+    return model.source or (str(given_model_path(folder, role)) if folder else None)
