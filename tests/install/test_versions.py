@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 CONSTRAINTS = (ROOT / "constraints.txt").read_text(encoding="utf-8")
 README = (ROOT / "README.md").read_text(encoding="utf-8")
-EXTRAS = ("onnx", "pettingzoo", "web")
+EXTRAS = ("neat", "onnx", "pettingzoo", "tensorboard", "web")
 
 # The libraries of test_private_parts.py.
 PRIVATELY_USED = (
