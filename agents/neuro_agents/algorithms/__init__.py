@@ -9,6 +9,7 @@ ALGORITHMS = {
     "pgpe": ("evolution.strategies:PgpeTrainer", "Evolution strategy with mirrored samples and ranks"),
     "snes": ("evolution.strategies:SnesTrainer", "Separable natural evolution strategy"),
     "cmaes": ("evolution.strategies:CmaesTrainer", "Covariance matrix adaptation"),
+    "neat": ("evolution.neat:NeatTrainer", "NEAT, which evolves the network's structure too; needs the extra `neat`"),
     "pso": ("evolution.pso:PsoTrainer", "Particle swarm around a trained model, as `finetune` runs it"),
     "ppo": ("rl.ppo:PpoTrainer", "Proximal policy optimisation; MaskablePPO on the boards"),
     "dqn": ("rl.dqn:DqnTrainer", "Deep Q-learning"),

@@ -85,3 +85,7 @@ class Trainer(ABC):
     def findings(self, weights: np.ndarray) -> dict[str, float]:
         """Rates that the algorithm measures for itself, by what they are. They go into the model's `about`."""
         return {}
+
+    def pictures(self, weights: np.ndarray) -> dict[str, Any]:
+        """Matplotlib figures of the champion, by file name. They are written to the run's folder with its model."""
+        return {}

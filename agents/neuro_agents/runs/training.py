@@ -10,6 +10,7 @@ from neuro_agents.algorithms import trainer_class
 from neuro_agents.algorithms.base import Generation, State, Trainer, prefixed, under
 from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.opponents import SELF
+from neuro_agents.common.files import replacing
 from neuro_agents.models.storage import is_storable, save
 from neuro_agents.runs.folder import RunFolder
 from neuro_agents.runs.loop import Loop
@@ -43,6 +44,10 @@ class Training(Loop):
 
     def store(self, weights: np.ndarray, path: Path) -> None:
         save(self.agent_with(weights), path, overwrite=True)
+        if self.folder and path == self.folder.model:
+            for name, figure in self.trainer.pictures(weights).items():
+                with replacing(self.folder.path / name) as temporary:
+                    figure.savefig(temporary)
 
     def store_job(self, folder: RunFolder) -> None:
         """With copies of the models that it was given, so that it can be resumed and repeated without them."""
