@@ -1,5 +1,6 @@
 """Draw the pictures in docs/images/: `python -m scripts.make_pictures`."""
 
+import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,6 +10,7 @@ from PIL import Image
 import neuro_agents as na
 from neuro_agents.models.video import positions, write_gif
 from neuro_envs.rendering.scene import PALETTE
+from scripts.examples.libraries import run_all
 from scripts.serving import browser_page, served
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
@@ -60,7 +62,14 @@ def draw_boards() -> None:
     both.save(IMAGES / "boards.png")
 
 
+def draw_archive() -> None:
+    """pyribs is not one of our dependencies, so its example runs in a virtual environment of its own."""
+    example = run_all.HERE / "with_pyribs.py"
+    subprocess.run([run_all.python_for("pyribs"), example, IMAGES / "map-elites.png"], check=True)
+
+
 if __name__ == "__main__":
     draw_dashboard()
     draw_runner()
     draw_boards()
+    draw_archive()

@@ -33,6 +33,11 @@ EXAMPLES = {
     "rllib": Example(("ray",), "ray[rllib]>=2.61,<3"),  # pins Gymnasium
     "evotorch": Example(("evotorch",)),
     "torch": Example(),
+    # These optimise an `na.Problem`.
+    "pycma": Example(("cma",)),  # EvoTorch brings it
+    "cosyne": Example(("evotorch",)),
+    "evosax": Example(("evosax", "jax"), "evosax>=0.3.2,<0.4"),
+    "pyribs": Example(("ribs",), "ribs[visualize]>=0.12,<0.13"),
 }
 
 

@@ -34,6 +34,11 @@ def success_rate(policy: Policy, env_id: str = TIC_TAC_TOE, episodes: int = 2000
     return successes / episodes
 
 
+def agent_success_rate(agent: Any) -> float:
+    """The same for an agent of ours, on its own environment."""
+    return success_rate(agent.act, agent.env_id)
+
+
 def conclude(before: float, after: float, goal: float = WIN_RATE) -> None:
     """Print both scores, and exit with status 1 unless training reached the goal."""
     print(f"success rate: {before:.1%} before training, {after:.1%} after")
