@@ -28,6 +28,8 @@ GROUPS = {
     "baselines": ("learning:baselines", "Evolution beside PPO"),
     "tic-tac-toe": ("learning:tic_tac_toe", "Evolving tic-tac-toe with default settings"),
     "boxes": ("learning:boxes", "Evolving dots-and-boxes with default settings"),
+    "own": ("research:speed", "Your own network, optimiser, fitness and opponent"),
+    "own-learning": ("research:learning", "Memory, and learning against itself"),
     "solver": ("boards:solving", "The dots-and-boxes solver"),
     "imitation": ("players:imitation", "Imitation in dots-and-boxes"),
     "player": ("players:strength", "The dots-and-boxes player"),

@@ -66,7 +66,7 @@ def test_an_alphadots_file_holds_the_positions_that_its_pictures_show(tmp_path):
     images = np.stack([prediction_image(position(moves, 4, 5), np.arange(49) == move) for moves, move in lines])
     assert images[0, 1:4, 1:4, 0].tolist() == [[215, 255, 215], [255, 150, 255], [215, 255, 215]]
     np.savez_compressed(tmp_path / "a.npz", x_train=images[..., 0], y_train=images[..., 1])
-    grids, moves = read_examples(tmp_path / "a.npz")
+    grids, moves, _ = read_examples(tmp_path / "a.npz")
     assert moves.tolist() == [move for _, move in lines]
     assert (grids[0] == make("dots-and-boxes", observation="grid").reset(options={"moves": lines[0][0]})[0]).all()
     run = na.train("dots-and-boxes", "imitation", data=tmp_path / "a.npz", hold_out=4, generations=1, **SMALL)

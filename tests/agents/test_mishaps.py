@@ -12,7 +12,6 @@ import pytest
 import torch
 
 import neuro_agents as na
-from neuro_agents.algorithms.evolution import base as evolution
 
 SMALL = {"device": "cpu", "population": 8, "hidden": 2, "validation_episodes": 50}
 LINE = "train jump-runner-4 --device cpu --population 8 --hidden 2 --set validation_episodes=50 --out run"
@@ -40,7 +39,7 @@ def test_running_out_of_gpu_memory_is_one_line(run, monkeypatch):
     def exhausted(*args):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 80 GiB")
 
-    monkeypatch.setattr(evolution.PlayProblem, "score", exhausted)
+    monkeypatch.setattr(na.Problem, "score", exhausted)
     status, _, error = run(LINE)
     assert (status, error.count("\n")) == (2, 1)
     assert "use a smaller population" in error

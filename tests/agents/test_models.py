@@ -195,34 +195,12 @@ def test_the_original_games_networks_play_as_they_did_there(reference_data):
         na.load(folder / "brain.json", env="jump-runner-1")
 
 
-class Own(torch.nn.Sequential):
-    pass
-
-
-def layers(*between):
-    return torch.nn.Linear(9, 5), between[0], torch.nn.Linear(5, 5), between[-1], torch.nn.Linear(5, 2)
-
-
-def test_plain_layers_in_a_row_take_the_fused_rollout_and_play_the_same():
-    torch.manual_seed(0)
-    parts, task = layers(torch.nn.Tanh()), Task("jump-runner-4")
-    plain, own = ModulePolicy(torch.nn.Sequential(*parts)), ModulePolicy(Own(*parts))
-    population = np.random.default_rng(0).normal(size=(20, plain.size)).astype(np.float32)
-    fused, stepped = Evaluator(task, plain), Evaluator(task, own)
-    assert fused._rollout
-    assert not stepped._rollout
-    assert_same(tuple(fused.play(population, 3, 0)), tuple(stepped.play(population, 3, 0)))
-
-
-def test_anything_else_is_not_taken_for_plain_layers():
-    hooked, shared = torch.nn.Linear(9, 2), torch.nn.Linear(2, 2)
+def test_hooks_and_shared_layers_are_traced_as_they_run():
+    hooked = torch.nn.Linear(9, 2)
     hooked.register_forward_hook(lambda module, inputs, outputs: -outputs)
-    for parts in [
-        layers(torch.nn.Tanh(), torch.nn.ReLU()),
-        layers(torch.nn.GELU()),
-        (*layers(torch.nn.Tanh()), torch.nn.Tanh()),
-        (torch.nn.Linear(9, 2), torch.nn.ReLU(), torch.nn.Linear(2, 2, bias=False)),
-        (shared, torch.nn.ReLU(), shared),
-        (hooked,),
-    ]:
-        assert ModulePolicy(torch.nn.Sequential(*parts)).network is None
+    shared = torch.nn.Linear(2, 2)
+    module = torch.nn.Sequential(hooked, shared, torch.nn.ReLU(), shared)
+    agent = na.as_agent(module, "jump-runner-4")
+    observations = torch.rand(20, 9)
+    assert agent.policy.is_fusable
+    np.testing.assert_allclose(agent.scores(observations), module(observations).detach(), atol=1e-6)

@@ -231,17 +231,17 @@ def test_a_request_to_terminate_says_how_to_go_on(command, tmp_path, monkeypatch
 
 
 def test_a_model_file_that_is_held_open_does_not_end_the_run(tmp_path, monkeypatch):
-    from neuro_agents.runs import loop
+    from neuro_agents.runs import loop, training
 
     refusals = [PermissionError("in use")] * 2
-    save = loop.save
+    save = training.save
 
     def held_open(*args, **options):
         if refusals and (tmp_path / "model.safetensors").exists():
             raise refusals.pop()
         save(*args, **options)
 
-    monkeypatch.setattr(loop, "save", held_open)
+    monkeypatch.setattr(training, "save", held_open)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "SAVING_SHARE", np.inf)
     run = na.train(**arguments_of("ga"), generations=5, out=tmp_path)

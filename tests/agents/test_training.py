@@ -75,10 +75,10 @@ def test_going_on_from_a_model_is_never_worse_in_validation():
 
 @pytest.mark.parametrize(("algo", "rematches"), [("ga", 0), ("ga", 0.5), ("classic", 0), ("random", 0)])
 def test_ctrl_c_in_the_middle_of_a_generation_resumes_exactly(algo, rematches, tmp_path, monkeypatch):
-    from neuro_agents.algorithms.evolution.base import PlayProblem
+    from neuro_agents import Problem
 
     settings = SMALL | {"generations": 12, "rematches": rematches}
-    whole, evaluate = na.train("jump-runner-4", algo, **settings), PlayProblem._evaluate_batch
+    whole, evaluate = na.train("jump-runner-4", algo, **settings), Problem._evaluate_batch
 
     def interrupted(problem, batch):
         evaluate(problem, batch)
@@ -86,7 +86,7 @@ def test_ctrl_c_in_the_middle_of_a_generation_resumes_exactly(algo, rematches, t
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(PlayProblem, "_evaluate_batch", interrupted)
+        patch.setattr(Problem, "_evaluate_batch", interrupted)
         na.train("jump-runner-4", algo, out=tmp_path, **settings)
     assert na.load(tmp_path).about["progress"]["generation"] == 6
     resumed = na.train("jump-runner-4", out=tmp_path, resume=True)
@@ -238,8 +238,9 @@ def test_any_module_evolves_is_left_unchanged_and_loads_again(build, tmp_path):
     run = na.evolve("CartPole-v1", policy=module, out=tmp_path, generations=4, **SMALL | {"validation_episodes": 8})
     assert run.history[-1].validation_return > 30
     torch.testing.assert_close(module.state_dict(), before)
-    with pytest.raises(UsageError, match=r"module=\.\.\."):
-        na.load(tmp_path)
+    if build is Recurrent:  # it cannot be traced, so the file does not have its architecture
+        with pytest.raises(UsageError, match=r"module=\.\.\."):
+            na.load(tmp_path)
     np.testing.assert_array_equal(na.load(tmp_path, module=build()).weights, run.agent.weights)
 
 

@@ -11,6 +11,7 @@ from neuro_envs import UsageError
 from neuro_envs.backends.base import to_numpy
 from neuro_envs.core import rollout, stepper
 from neuro_envs.core.network import Network
+from own_modules import Everything, WithCell
 from scripts.examples import catch
 from support import FLAT, VARIANTS, make_vec, mostly_legal_actions, network_for, over
 
@@ -56,8 +57,44 @@ def test_the_kernel_behind_act_compiles(compiled):
     from neuro_agents.policies import DensePolicy
 
     policy = DensePolicy(Network((3, 4, 1), head="scorer"))
-    policy.player(np.zeros((1, policy.size)), compiled[1])(np.zeros((2, 5, 3)), np.ones((2, 5)), None)
+    policy.batch_forward(np.zeros((1, policy.size)), compiled[1])(np.zeros((2, 5, 3)), np.ones((2, 5)), None)
     assert compiled[0][0].startswith(b"\x7fELF")
+
+
+def traced(env, module, **options):
+    import neuro_agents as na
+
+    return na.as_agent(module, env, **options).policy.network
+
+
+def special_rollouts():
+    """A game, a network and perhaps an opponent, for each way in which the kernel differs from the plain one."""
+    flat = neuro_envs.make_game("tic-tac-toe", observation="flat")
+    yield flat, traced("tic-tac-toe", Everything(flat.rules.observation.size, 9), observation="flat"), None
+    yield neuro_envs.make_game("jump-runner-4"), traced("jump-runner-4", WithCell(9, 2)), None
+    options = {"observation": "actions", "reward": "boxes", "opening": (0, 4), "opponent": lambda boards, masks: 0}
+    boxes = neuro_envs.make_game("dots-and-boxes", **options)
+    yield boxes, network_for(boxes, (8,)), network_for(boxes, (4,))
+
+
+def play_randomly(game, network, opponent, device="cpu"):
+    rng = np.random.default_rng(0)
+    opponents = opponent and rng.normal(size=(3, opponent.size))
+    return rollout.Rollout(game, network, device, opponent)(rng.normal(size=(100, network.size)), 33, 5, opponents)
+
+
+def test_the_kernels_for_traced_modules_memory_and_opponents_compile(compiled):
+    for players in special_rollouts():
+        play_randomly(*players)
+    assert [binary[:4] for binary in compiled[0]] == [b"\x7fELF"] * 3
+
+
+@pytest.mark.cuda
+def test_traced_modules_memory_and_opponents_agree():
+    for players in special_rollouts():
+        gpu, cpu = (play_randomly(*players, device) for device in ("cuda", "cpu"))
+        for ours, theirs in zip([*gpu, *gpu.stats.values()], [*cpu, *cpu.stats.values()], strict=True):
+            assert np.isclose(to_numpy(ours), theirs).mean() >= 0.99
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

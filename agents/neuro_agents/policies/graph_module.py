@@ -1,6 +1,7 @@
 """A `Graph` as a torch module, for gradients, for ONNX, and to check a trace."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -41,7 +42,7 @@ class GraphModule(nn.Module):
 
     def forward(self, x: torch.Tensor, h: torch.Tensor | None = None) -> Any:
         graph = self._graph
-        weights = torch.cat([*(self.get_parameter(name).reshape(-1) for name in self._names), self.constants])
+        weights = torch.cat([*(attrgetter(name)(self).reshape(-1) for name in self._names), self.constants])
         values = [x.reshape(-1, graph.inputs)]  # for a scorer, a row for each action
         for node in graph.nodes[1:]:
             if node.operation == "state":
