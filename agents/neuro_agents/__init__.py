@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from neuro_agents.fine_tuning.api import fine_tune
     from neuro_agents.models.conversion import as_agent
     from neuro_agents.models.storage import load, save
+    from neuro_agents.models.watching import watch
     from neuro_agents.runs.api import evolve, train
     from neuro_agents.runs.comparison import compare
 
@@ -29,6 +30,7 @@ __all__ = [
     "save",
     "tournament",
     "train",
+    "watch",
 ]
 
 _MODULES = {
@@ -43,6 +45,7 @@ _MODULES = {
     "save": "models.storage",
     "tournament": "evaluation.tournaments",
     "train": "runs.api",
+    "watch": "models.watching",
 }
 
 

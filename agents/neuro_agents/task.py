@@ -13,6 +13,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import load_env_creator
 
 import neuro_envs
+from neuro_agents.common.arguments import as_options
 from neuro_agents.common.foreign_envs import EpisodeLengthGuard, vector_form_matches
 from neuro_agents.playing import turns
 from neuro_envs import UsageError
@@ -152,6 +153,7 @@ class Task:
 def canonical(env: Env, env_kwargs: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The id and options. Options that turn one of our ids into another, such as `level`, give that id instead."""
     spec = gym.spec(_id_of(env))
+    env_kwargs = as_options(env_kwargs)
     if spec.id in neuro_envs.SHORT_NAMES and spec.kwargs.keys() & env_kwargs.keys():
         wanted = {name: env_kwargs.get(name, value) for name, value in spec.kwargs.items()}
         for other in map(gym.spec, neuro_envs.SHORT_NAMES):

@@ -30,6 +30,8 @@ GROUPS = {
     "boxes": ("learning:boxes", "Evolving dots-and-boxes with default settings"),
     "own": ("research:speed", "Your own network, optimiser, fitness and opponent"),
     "own-learning": ("research:learning", "Memory, and learning against itself"),
+    "neat": ("neat:speed", "NEAT"),
+    "neat-learning": ("neat:learning", "NEAT with default settings"),
     "solver": ("boards:solving", "The dots-and-boxes solver"),
     "imitation": ("players:imitation", "Imitation in dots-and-boxes"),
     "player": ("players:strength", "The dots-and-boxes player"),

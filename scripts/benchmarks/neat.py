@@ -64,6 +64,6 @@ def speed(device: str) -> Iterator[Row]:
 
 def learning(device: str) -> Iterator[Row]:
     yield solving("jump-runner-3", 10, 0.99, 10, device, " by NEAT", algo="neat", time_limit=10)
-    run = na.train("jump-runner-4", "neat", device=device, time_limit=45)
+    run = na.train("jump-runner-4", "neat", device=device, time_limit=30)
     ours = f"{run.test.success_rate:.1%} in the test, after {run.seconds:.0f} s and {len(run.history)} generations"
     yield Row("`jump-runner-4` by NEAT", ours)

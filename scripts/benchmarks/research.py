@@ -46,7 +46,8 @@ def _solutions(problem: na.Problem) -> np.ndarray:
 
 def _scoring(env: str, device: str, **options: Any) -> Work:
     """Steps that a problem plays, for random solutions in a NumPy array."""
-    problem = na.Problem(env, **{"episodes": EPISODES} | options, device=device)
+    options.setdefault("episodes", EPISODES)
+    problem = na.Problem(env, **options, device=device)
     solutions = _solutions(problem)
 
     def work() -> int:

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 import pytest
 
-from neuro_envs.backends.compiler import Compiled, rule
+from neuro_envs.backends.compiler import Compiled, fingerprint, rule
 from neuro_envs.devices import backend_for
 from support import IDS, assert_same, make_vec
 
@@ -50,6 +50,15 @@ def test_child_processes_work_after_the_parent_has_used_its_threads(context):
     assert_same(children.reset(seed=0)[0], busy.reset(seed=0)[0][:2])
     assert_same(children.step(np.ones(2, int))[0], busy.step(np.ones(50_000, int))[0][:2])
     children.close()
+
+
+def test_a_rule_in_a_renamed_module_does_not_find_the_old_ones_code():
+    def in_module(name):
+        namespace = {"__name__": name}
+        exec("def double(x): return 2 * x", namespace)
+        return fingerprint(namespace["double"])
+
+    assert in_module("game") == in_module("game") != in_module("renamed")
 
 
 def test_the_disk_cache_is_used_and_notices_a_change_in_another_file(tmp_path):

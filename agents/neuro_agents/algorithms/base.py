@@ -36,6 +36,7 @@ class Generation(NamedTuple):
     mean: float | None
     steps: int  # of the environment
     finished: bool = False  # the algorithm has nothing more to try
+    metrics: Mapping[str, float] = {}  # for TensorBoard, such as losses
 
 
 class Trainer(ABC):

@@ -25,6 +25,7 @@ def compare(
     workers: options.Workers = None,
     ray_address: options.RayAddress = None,
     env_args: options.EnvArgs = None,
+    tensorboard: options.TensorBoard = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Train several algorithms and seeds on equal budgets, and write a table and learning curves."""
@@ -37,7 +38,7 @@ def compare(
     chosen = options.pairs(settings) | options.given(time_limit=time_limit, step_limit=step_limit, goal_success=goal)
     names = [name.strip() for name in algos.split(",")]
     common = {"out": folder, "seeds": seeds, "seed": seed, "device": device, "resume": resume}
-    common |= {"workers": workers, "ray_address": ray_address}
+    common |= {"workers": workers, "ray_address": ray_address, "tensorboard": tensorboard}
     with redirect_stdout(sys.stderr), resumable(folder, contest.PLAN_FILE), progress_bar(folder.name) as show:
         common |= {"env_kwargs": env_kwargs, "on_progress": lambda name, record: show(record, name)}
         result = contest.compare(env, names, **options.merged(common, chosen))

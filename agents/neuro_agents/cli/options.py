@@ -25,6 +25,7 @@ Settings = Annotated[
 Seed = Annotated[int, typer.Option(help="The same seed gives the same episodes.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+TensorBoard = Annotated[bool, typer.Option("--tensorboard", help="Also log to TensorBoard, in the run's folder.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite the output file.")]
 Generations = Annotated[int | None, typer.Option(help="Stop after this many generations in all.")]
 TimeLimit = Annotated[float | None, typer.Option(help="Stop after this many seconds of training in all.")]

@@ -23,13 +23,6 @@ RUNS = Path("runs")
 Out = Annotated[Path | None, typer.Option(help="The run's folder. By default a new one under runs/.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --out, or else the latest one.")]
 RunSeed = Annotated[int | None, typer.Option(help="The same seed gives the same run. By default 0.")]
-ENDINGS = {
-    "goal": "Reached its goal",
-    "finished": "Finished",
-    "generations": "Reached the generation limit",
-    "time_limit": "Reached the time limit",
-    "step_limit": "Reached the step limit",
-}
 
 
 def train(
@@ -48,6 +41,7 @@ def train(
     workers: options.Workers = None,
     ray_address: options.RayAddress = None,
     env_args: options.EnvArgs = None,
+    tensorboard: options.TensorBoard = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Train an agent, save it with a plot and a GIF, and test it on unseen episodes."""
@@ -61,7 +55,7 @@ def train(
         hidden=hidden and options.value_of(hidden),
     )
     common = {"seed": seed, "device": device, "resume": resume, "env_kwargs": env_kwargs, "start": start}
-    common |= {"workers": workers, "ray_address": ray_address}
+    common |= {"workers": workers, "ray_address": ray_address, "tensorboard": tensorboard}
     run_in_folder(
         out or default_folder(env, env_kwargs, algo or "ga", resume),
         lambda **more: neuro_agents.train(env, algo, **options.merged(common | more, chosen)),
@@ -84,6 +78,7 @@ def finetune(
     ray_address: options.RayAddress = None,
     env: options.OtherEnv = None,
     env_args: options.EnvArgs = None,
+    tensorboard: options.TensorBoard = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Improve a model's return by particle swarm. The model itself stays as it is."""
@@ -103,6 +98,7 @@ def finetune(
         workers=workers,
         ray_address=ray_address,
         env_args=env_args,
+        tensorboard=tensorboard,
         as_json=as_json,
     )
 
@@ -148,7 +144,7 @@ def run_in_folder(folder: Path, begin: Callable[..., "Run"], as_json: bool) -> N
             write_gif(run.agent, folder / GIF_FILE, run.job.seed)
     files = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
     lines = [
-        f"{ENDINGS[run.stopped_by]} after {len(run.history):,} generations and {run.seconds:.2f} s of training.",
+        run.ending,
         *(f"{what.capitalize()}: {rate:.2%}" for what, rate in run.agent.about["findings"].items()),
         str(run.test),
         f"Saved in {folder}: {', '.join(files)}",

@@ -71,6 +71,9 @@ class WatchedEpisodes:
         self._episodes = Episodes(task, len(weights), seed)
         self._weights = weights
         self._forward = self._policy.batch_forward(weights, CPU)
+        state_size = self._policy.state_size
+        self._state = np.zeros((len(weights), state_size), np.float32) if state_size else None
+        self._state_before: torch.Tensor | None = None  # from which the latest actions were chosen
         self._focus: int | None = None
         self._activations: list[torch.Tensor] = []  # filled by the forward hooks of the network in focus
         self.header = {"pace": task.pace, "labels": labels}
@@ -80,8 +83,9 @@ class WatchedEpisodes:
         episodes = self._episodes
         if not episodes.over:
             step = episodes.last_step
+            self._state_before = None if self._state is None else torch.tensor(self._state)
             with one_thread():
-                self._actions, _ = self._forward(step.observations, step.masks, episodes.running)
+                self._actions, _ = self._forward(step.observations, step.masks, episodes.running, self._state)
 
     def advance(self, steps: int, focus: int, action: int) -> dict[str, Any]:
         """Play up to `steps` steps, and return a frame. `action` is ignored, as no person plays."""
@@ -112,9 +116,11 @@ class WatchedEpisodes:
         chosen = int(self._actions[focus])
         inputs = self._policy.preprocess(torch.tensor(self._episodes.last_step.observations[focus]))
         self._activations = []
+        state = None if self._state_before is None else self._state_before[focus, None]
         with torch.no_grad(), one_thread():
-            (scores,) = self._module(inputs[None])
-        layers = self._activations if task.is_image else [inputs, *self._activations]
+            (scores,), next_state = self._policy.run(self._module, inputs[None], state)
+        hidden = self._activations if next_state is None else [next_state[0], *self._activations]
+        layers = hidden if task.is_image else [inputs, *hidden]
         if task.per_action:  # the network runs once for each action: show the run for the chosen one
             layers = [layer[chosen] for layer in layers]
             scores = scores[chosen, None]
@@ -141,7 +147,9 @@ def _links(module: nn.Module) -> list[Any]:
         return []
     links: list[Any] = []
     for layer in module.modules():
-        if type(layer) is nn.Linear:
+        if isinstance(layer, nn.RNNCellBase):
+            links.append([])  # its gates have several weights for each link
+        elif type(layer) is nn.Linear:
             weights = layer.weight
             if weights.numel() > MAX_LINKS or max(weights.shape) > MAX_NEURONS:
                 links.append([])
@@ -168,10 +176,11 @@ class PlayedEpisode:
         self._episode = Episodes(task, 1, seed)
         self._ghost = ghost
         self._ghost_episode = Episodes(ghost.task, 1, seed) if ghost else None
+        self._ghost_state: np.ndarray | None = None
         self._ghost_steps_due = 0.0
         self.header = {"pace": task.pace, "labels": ["you"]}
         if ghost and self._ghost_episode:
-            ghost.act(self._ghost_episode.last_step.observations)  # compile now, and not during the first frame
+            ghost.step(self._ghost_episode.last_step.observations)  # compile now, and not during the first frame
 
     def advance(self, steps: int, focus: int, action: int) -> dict[str, Any]:
         """Play `action` for `steps` steps, and return a frame. `focus` is ignored, as no network is shown."""
@@ -190,5 +199,6 @@ class PlayedEpisode:
             return
         self._ghost_steps_due += episode.task.pace / self._episode.task.pace
         while self._ghost_steps_due > EPSILON:
-            episode.step(self._ghost.act(episode.last_step.observations))
+            actions, self._ghost_state = self._ghost.step(episode.last_step.observations, self._ghost_state)
+            episode.step(actions)
             self._ghost_steps_due -= 1

@@ -8,6 +8,7 @@ import numpy as np
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
+from neuro_agents.agent import Agent
 from neuro_agents.dashboard.boards import Position
 from neuro_agents.dashboard.model_store import MAX_SECONDS, ModelStore
 from neuro_envs import UsageError
@@ -60,6 +61,11 @@ class WorkshopResponse(Body):
     message: str
 
 
+def _refuse_recurrent(agent: Agent) -> None:
+    if agent.policy.state_size:
+        raise UsageError("this model is recurrent, so one position does not decide its move: watch it play instead")
+
+
 def routes(store: ModelStore) -> APIRouter:
     router = APIRouter()
 
@@ -75,6 +81,7 @@ def routes(store: ModelStore) -> APIRouter:
             reply = position.reply_of(request.model, seed=secrets.randbits(SEED_BITS))
             return MoveResponse(move=reply, probabilities=None)
         agent = store.agent(request.model, request.env, request.options, request.think)
+        _refuse_recurrent(agent)
         if request.observation is None:
             sizes = {name: value for name, value in agent.env_kwargs.items() if isinstance(value, int)}
             observation = Position(agent.task.name, sizes, request.moves or []).observation_for(agent)
@@ -93,6 +100,7 @@ def routes(store: ModelStore) -> APIRouter:
         scene = position.game.viewer().scene(state)
         if view.model and not state.over:
             agent = store.agent(view.model, view.env, view.options, seconds=0)
+            _refuse_recurrent(agent)
             scene.show_probabilities(agent.probabilities(position.observation_for(agent)))
         winner = None
         if state.over and state.lead:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from neuro_agents.agent import Agent
+from neuro_agents.common.html_table import html_table
 from neuro_agents.common.seeds import derive
 from neuro_agents.evaluation.board_scores import BoardScores, board_scores, option_text
 from neuro_agents.evaluation.evaluator import Evaluator, choose_device
@@ -38,20 +39,27 @@ class Evaluation:
     repeats: bool = False
 
     def __str__(self) -> str:
+        lines = [self._caption(), *(f"  {name:<13}{value}" for name, value in self._own_rows())]
+        return "\n".join([*lines, *(self.board.lines() if self.board else ())])
+
+    def _repr_html_(self) -> str:
+        return html_table(self._caption(), self.rows())
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Each figure's name and text."""
+        return self._own_rows() + (self.board.rows() if self.board else [])
+
+    def _own_rows(self) -> list[tuple[str, str]]:
+        rows = [] if self.success_rate is None else [("success", str(Share(self.success_rate, self.success_interval)))]
+        interval = " ({:.3f} to {:.3f})".format(*self.return_interval) if self.return_interval else ""
+        return [*rows, ("mean return", f"{self.mean_return:.3f}{interval}")]
+
+    def _caption(self) -> str:
         options = ", ".join(f"{name}={value}" for name, value in self.options.items())
         env = f"{self.env_id} ({options})" if options else self.env_id
         if self.repeats:
-            lines = [
-                f"{self.episodes:,} different episode(s) of {env}. All others repeat these, so there is no interval"
-            ]
-        else:
-            lines = [f"{self.episodes:,} unseen episodes of {env}, with 95% intervals"]
-        if self.success_rate is not None:
-            lines.append(f"  success      {Share(self.success_rate, self.success_interval)}")
-        interval = " ({:.3f} to {:.3f})".format(*self.return_interval) if self.return_interval else ""
-        return "\n".join(
-            [*lines, f"  mean return  {self.mean_return:.3f}{interval}", *(self.board.lines() if self.board else ())]
-        )
+            return f"{self.episodes:,} different episode(s) of {env}. All others repeat these, so there is no interval"
+        return f"{self.episodes:,} unseen episodes of {env}, with 95% intervals"
 
 
 def default_episodes(agent: Agent) -> int:

@@ -56,6 +56,14 @@ class BoardScores:
             lines += [f"  optimal      {self.optimal_moves} of {self.judged_moves:,} moves in the solver's reach"]
         return lines
 
+    def rows(self) -> list[tuple[str, str]]:
+        """The same in short, for a table."""
+        rows = []
+        for name, seat in self.seats.items():
+            shares = f"wins {seat.wins.rate:.1%}, draws {seat.draws.rate:.1%}, losses {seat.losses.rate:.1%}"
+            rows.append((f"{name} to move, against {self.opponent}", shares))
+        return rows + ([("optimal moves", str(self.optimal_moves))] if self.optimal_moves else [])
+
 
 def losable_games(agent: Agent, seat: str) -> int:
     """How many different games end in the agent's defeat, by trying every reply to each of its moves."""

@@ -1,6 +1,7 @@
 """Every player against every other, with Elo ratings."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from neuro_agents.agent import Agent
+from neuro_agents.common.arguments import as_options
+from neuro_agents.common.html_table import html_table
 from neuro_agents.common.seeds import derive
 from neuro_agents.evaluation.players import agent_player
 from neuro_agents.models.conversion import to_agent
@@ -52,15 +55,23 @@ class Tournament:
 
     def __str__(self) -> str:
         """A Markdown table, with each row's wins, draws and losses against each column."""
-        cells = {(m.player, m.opponent): f"{m.wins}-{m.draws}-{m.losses}" for m in self.matches}
-        cells |= {(m.opponent, m.player): f"{m.losses}-{m.draws}-{m.wins}" for m in self.matches}
+        header, *rows = self._cells(lambda name: "`{}`".format(" ".join(name.replace("`", "'").split())))
+        rows = [[cell.replace("|", "\\|") for cell in row] for row in rows]
+        return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+    def _repr_html_(self) -> str:
+        return html_table("Each row's wins, draws and losses against each column", self._cells(str), has_header=True)
+
+    def _cells(self, quoted: Callable[[str], str]) -> list[list[str]]:
+        scores = {(m.player, m.opponent): f"{m.wins}-{m.draws}-{m.losses}" for m in self.matches}
+        scores |= {(m.opponent, m.player): f"{m.losses}-{m.draws}-{m.wins}" for m in self.matches}
         names = [rating.player for rating in self.ratings]
-        rows = [["Player", "Elo (95%)", *map(str, range(1, len(names) + 1))], ["---"] * (2 + len(names))]
+        rows = [["Player", "Elo (95%)", *map(str, range(1, len(names) + 1))]]
         for place, rating in enumerate(self.ratings, 1):
             elo = "{:.0f} ({:.0f} to {:.0f})".format(rating.elo, *rating.interval)
-            name = " ".join(rating.player.replace("`", "'").replace("|", "\\|").split())
-            rows.append([f"{place}. `{name}`", elo, *(cells.get((rating.player, other), "") for other in names)])
-        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+            against = (scores.get((rating.player, other), "") for other in names)
+            rows.append([f"{place}. {quoted(rating.player)}", elo, *against])
+        return rows
 
 
 def tournament(
@@ -72,16 +83,16 @@ def tournament(
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
 ) -> Tournament:
-    """Each pair plays `games`, with seats alternating. Players are opponents' names, models or agents.
+    """Each pair plays `games`, with seats alternating. A player is an `Entrant`.
 
     Two models would play the same game every time, so their games begin with at least two random moves, and all
     with `opening`.
     """
-    named = dict(players) if isinstance(players, Mapping) else {str(player): player for player in players}
+    named = _named(players)
     if len(named) != len(players):
         raise UsageError("two players have the same name: name each once, or give a dict of names and players")
     check_int("the number of players", len(named), 2, MAX_PLAYERS)
-    options = dict(env_kwargs or {})
+    options = as_options(env_kwargs)
     for name in options.keys() & {"opponent", "seat", "opening"}:
         raise UsageError(f"{name} is no option of the environment here, as the tournament decides it")
     game = Task(env, options).game
@@ -101,6 +112,21 @@ def tournament(
         outcomes = play_match(batch, first, second, random_moves, derive(seed, "test", one, other))
         matches.append(Match(one, other, *(int((outcomes == outcome).sum()) for outcome in (1, 0, -1))))
     return Tournament(ratings(list(named), matches, seed), matches)
+
+
+def _named(players: Any) -> dict[str, Entrant]:
+    """Modules, Stable-Baselines3 models and functions in a list are named by their kind and their place in it."""
+    if isinstance(players, Mapping):
+        return {str(name): player for name, player in players.items()}
+    if isinstance(players, str) or not isinstance(players, Collection):
+        raise UsageError(f"players must be a list, or a dict of names and players, not {type(players).__name__}")
+    named = {}
+    for place, player in enumerate(players, 1):
+        if isinstance(player, str | os.PathLike | Agent):
+            named[str(player)] = player
+        else:
+            named[f"{getattr(player, '__name__', type(player).__name__)}-{place}"] = player
+    return named
 
 
 def _is_built_in(entrant: Entrant) -> bool:

@@ -1,34 +1,38 @@
 """`fine_tune`: improve an agent on its return, or a torch module on data, by particle swarm."""
 
 import copy
-import os
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import numpy as np
 import torch
 from torch import nn
 
-from neuro_agents.agent import Agent
 from neuro_agents.algorithms.evolution.swarm import in_layers
+from neuro_agents.algorithms.fitness import Fitness as EpisodeFitness
+from neuro_agents.algorithms.reference import parse_settings
 from neuro_agents.algorithms.settings import LIMITS
-from neuro_agents.common.checked import parse
 from neuro_agents.common.files import PathLike, read_json, write_json
+from neuro_agents.common.html_table import html_table
 from neuro_agents.common.seeds import derive
 from neuro_agents.fine_tuning.objective import Fitness, Objective
 from neuro_agents.fine_tuning.on_data import DataJob, DataSettings, DataValidation, Tuning
 from neuro_agents.fine_tuning.scoring import Data, Pair
-from neuro_agents.models.storage import load
+from neuro_agents.models.conversion import to_agent
+from neuro_agents.models.foreign import is_module
 from neuro_agents.policies.modules import ModulePolicy
 from neuro_agents.runs import api
 from neuro_agents.runs.api import Run
 from neuro_agents.runs.folder import JOB_FILE, MAX_JOB_BYTES, PLOT_FILE, RESULT_FILE, RunFolder
-from neuro_agents.runs.progress import Progress
+from neuro_agents.runs.progress import OnProgress, Progress
 from neuro_agents.runs.resuming import refuse_changes
+from neuro_agents.task import Env
 from neuro_envs import UsageError
 from neuro_envs.devices import backend_for
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 VALIDATION_FRACTION = 0.2  # of the training data, held out when the caller gives no validation data
 
@@ -39,6 +43,9 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 class Score:
     fitness: float
     accuracy: float | None  # None unless the task is classification
+
+    def __str__(self) -> str:
+        return f"fitness {self.fitness:.4g}" + ("" if self.accuracy is None else f", accuracy {self.accuracy:.2%}")
 
 
 @dataclass(frozen=True)
@@ -55,21 +62,33 @@ class ModuleRun(Generic[ModuleT]):
     def module(self) -> ModuleT:
         return self.top[0]
 
-    def plot(self, path: PathLike) -> None:
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """The learning curves, which a notebook shows. With `path` they are also saved."""
         from neuro_agents.runs.plot import plot_run
 
-        plot_run(self.history, f"{type(self.module).__name__}, pso", path, ("accuracy", "fitness"))
+        return plot_run(self.history, self._title, path, ("accuracy", "fitness"))
+
+    @property
+    def _title(self) -> str:
+        return f"{type(self.module).__name__}, pso"
+
+    def _repr_html_(self) -> str:
+        rows = [(split, str(self.before[split]), str(self.after[split])) for split in self.after]
+        return html_table(self._title, [("", "before", "after"), *rows], has_header=True)
 
 
 @overload
 def fine_tune(
-    model: Agent | PathLike,
+    model: Any,
     *,
+    env: Env | None = None,
+    fitness: EpisodeFitness | None = None,
     seed: int | None = None,
     device: Any = "auto",
     out: PathLike | None = None,
     resume: bool = False,
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: OnProgress | None = None,
+    tensorboard: bool = False,
     **settings: Any,
 ) -> Run: ...
 
@@ -86,28 +105,32 @@ def fine_tune(
     device: Any = "auto",
     out: PathLike | None = None,
     resume: bool = False,
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: OnProgress | None = None,
+    tensorboard: bool = False,
     **settings: Any,
 ) -> ModuleRun[ModuleT]: ...
 
 
 def fine_tune(
-    model: Agent | nn.Module | PathLike,
+    model: Any,
     train: Any = None,
     validation: Any = None,
     test: Any = None,
     *,
-    fitness: Fitness | None = None,
+    env: Env | None = None,
+    fitness: Any = None,
     seed: int | None = None,
     device: Any = "auto",
     out: PathLike | None = None,
     resume: bool = False,
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: OnProgress | None = None,
+    tensorboard: bool = False,
     **settings: Any,
 ) -> Run | ModuleRun[Any]:
     """Improve a copy of a trained model by particle swarm. In validation the result is never worse than `model`.
 
-    An agent, or a model's name, is tuned on its return. The result is a `Run`, as from `train`.
+    An agent or a model's name is tuned on its return, or on a `fitness` of its episodes. So is a module or a
+    Stable-Baselines3 model that is given with `env`. The result is a `Run`, as from `train`.
 
     A module is tuned on the data in `train`, and the result is a `ModuleRun`. `train`, `validation` and `test` are
     each (inputs, targets) or a `DataLoader`. `fitness` is "cross-entropy", "accuracy", "squared-error", a function
@@ -115,16 +138,18 @@ def fine_tune(
 
     Further keywords are settings, such as `generations` and `layers`.
     """
-    if not isinstance(model, nn.Module):
-        has_data = any(given is not None for given in (train, validation, test, fitness))
-        if has_data or not isinstance(model, Agent | str | os.PathLike):
-            raise UsageError("fine_tune takes an agent and no data, or a torch.nn.Module and its data")
-        env = settings.pop("env", None)
-        agent = model if isinstance(model, Agent) else load(model, env=env)
+    has_data = any(given is not None for given in (train, validation, test))
+    if has_data and (env is not None or not is_module(model)):
+        raise UsageError("fine_tune takes an agent and no data, or a torch.nn.Module and its data")
+    if is_module(model) and env is None and train is None:
+        raise UsageError("give the module's data as `train`, or the environment that it plays as `env`")
+    if not has_data:
         return api.train(
-            env or agent.env_id,
+            env or to_agent(model, None, None).env_id,
             "pso",
             start=model,
+            fitness=fitness,
+            tensorboard=tensorboard,
             seed=seed,
             device=device,
             out=out,
@@ -134,18 +159,18 @@ def fine_tune(
         )
     folder = None if out is None else RunFolder(out)
     job = _plan(model, train, validation, fitness, seed or 0, device, settings)
-    return _tune_module(job, test, folder, resume, on_progress)
+    return _tune_module(job, test, folder, resume, on_progress, tensorboard)
 
 
 def _tune_module(
-    job: DataJob, test: Any, folder: RunFolder | None, resume: bool, on_progress: Callable[[Progress], None] | None
+    job: DataJob, test: Any, folder: RunFolder | None, resume: bool, on_progress: OnProgress | None, tensorboard: bool
 ) -> ModuleRun[nn.Module]:
     splits = {"validation": job.validation}
     if test is not None:
         splits["test"] = Data(test, "test", job.device)
     if resume:
         _check_resumable(folder, job)
-    tuning = Tuning(job, folder, resume)
+    tuning = Tuning(job, folder, resume, tensorboard)
 
     def score_splits(weights: np.ndarray) -> dict[str, Score]:
         scores = {}
@@ -174,7 +199,7 @@ def _plan(
 ) -> DataJob:
     if any(name in settings for name in LIMITS):  # a limit from the caller replaces all the default ones
         settings = dict.fromkeys(LIMITS) | settings
-    checked = parse(DataSettings, settings, "settings of fine_tune")
+    checked = parse_settings(DataSettings, settings, "fine_tune")
     objective = Objective("cross-entropy" if fitness is None else fitness)
     device = _choose_device(device, objective, train)
     train_data = Data(train, "train", device)

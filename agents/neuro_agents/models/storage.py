@@ -1,6 +1,7 @@
 """Saving and loading models."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,9 +14,11 @@ import numpy as np
 from pydantic import Field
 
 from neuro_agents.agent import UNSTORED, Agent
+from neuro_agents.common.arguments import as_options, check_path
 from neuro_agents.common.checked import checked, parse
-from neuro_agents.common.files import PathLike
+from neuro_agents.common.files import PathLike, open_to_read
 from neuro_agents.models import original_json, tensor_file
+from neuro_agents.models.foreign import foreign_agent, is_module, is_stable_baselines
 from neuro_agents.models.shipped import shipped_models
 from neuro_agents.policies import Policy, policy_from
 from neuro_agents.policies.catalogue import KINDS
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 
 MODEL_FILE = "model.safetensors"
 MAX_BYTES = 2**30
+PICKLE_SUFFIXES = (".pt", ".pth", ".pkl")
 OPPONENT = "opponent/"  # begins the names of a stored opponent's tensors
 
 
@@ -57,25 +61,38 @@ def _for_json(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else np.asarray(value).tolist()
 
 
-def save(agent: Any, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write an agent, or a bare module's weights, as a safetensors file.
+def save(
+    agent: Any,
+    path: PathLike,
+    *,
+    overwrite: bool = False,
+    env: Env | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> None:
+    """Write an agent as a safetensors file. With `env`, it may be a torch module or a Stable-Baselines3 model.
 
     With the suffix `.json` an agent becomes a network for the original browser game, and with `.onnx` an ONNX model.
+    Without `env`, a module's file holds only its weights, and `load` needs the module.
     """
-    if not isinstance(agent, Agent):
-        from neuro_agents.policies.modules import state_of
-
-        header = Header(
-            architecture={"kind": "custom", "name": type(agent).__name__}, env_id=None, env_kwargs={}, about={}
-        )
-        return tensor_file.write(path, state_of(agent), asdict(header), overwrite)
-    if Path(path).suffix.lower() == ".onnx":
+    if isinstance(agent, str | os.PathLike):
+        raise UsageError("save takes the agent first, and then the path. To copy a stored model, load it first")
+    check_path("path", path)
+    options = as_options(env_kwargs)
+    suffix = Path(path).suffix.lower()
+    if suffix == ".zip":
+        raise UsageError("save writes no Stable-Baselines3 .zip: end the path in .safetensors")
+    if is_module(agent) and env is None and not options and suffix not in (".onnx", ".json"):
+        return _save_weights(agent, path, overwrite)
+    agent = agent.on(env, **options) if isinstance(agent, Agent) else foreign_agent(agent, env, options)
+    if not agent.policy.size:
+        raise UsageError("a function has no weights to save: keep it in your own code")
+    if suffix == ".onnx":
         from neuro_agents.models import onnx_file
 
         return onnx_file.write(
             agent, path, overwrite, {"env_id": agent.env_id, "env_kwargs": json.dumps(plain(agent.env_kwargs))}
         )
-    if Path(path).suffix.lower() == ".json":
+    if suffix == ".json":
         return original_json.write(agent, path, overwrite)
     header = _header(agent)
     tensors = agent.policy.tensors(agent.weights)
@@ -87,6 +104,14 @@ def save(agent: Any, path: PathLike, *, overwrite: bool = False) -> None:
     if unstored:
         header = replace(header, about=header.about | {UNSTORED: unstored})
     tensor_file.write(path, tensors, asdict(header), overwrite)
+
+
+def _save_weights(module: "nn.Module", path: PathLike, overwrite: bool) -> None:
+    from neuro_agents.policies.modules import state_of
+
+    architecture = {"kind": "custom", "name": type(module).__name__}
+    header = Header(architecture=architecture, env_id=None, env_kwargs={}, about={})
+    tensor_file.write(path, state_of(module), asdict(header), overwrite)
 
 
 def given_model_path(folder: Path, role: str) -> Path:
@@ -131,17 +156,23 @@ def load(
 ) -> Any:
     """Load a run's folder, a model file, the original game's JSON, or a shipped model by name.
 
-    `module` receives the weights of a caller's own architecture; it is copied, not changed. `env` and
-    `env_kwargs` replace the stored environment and options. The original's JSON names no level, so it needs `env`.
+    `module`, which may be a Stable-Baselines3 model, receives the weights of an architecture that the file could
+    not hold; it is copied, not changed. `env` and `env_kwargs` replace the stored environment and options.
+    The original's JSON names no level, so it needs `env`.
     A name may end in `@SECONDS`, as for `Agent.thinking`.
     The result is an `Agent`, or a module if the file names no environment.
     """
+    if not isinstance(model, str | os.PathLike):
+        raise UsageError(
+            f"load takes a path or a shipped model's name, not {type(model).__name__}. "
+            "For a model that is in memory, call na.as_agent(model, env)"
+        )
     timed = re.fullmatch(r"(.+)@(\d*\.?\d+)", str(model))
     if timed and not Path(model).exists():
         agent: Any = load(timed[1], module=module, env=env, env_kwargs=env_kwargs)
         return agent.thinking(float(timed[2]))
     path = find(model)
-    env_kwargs = dict(env_kwargs or {})
+    env_kwargs = as_options(env_kwargs)
     if path.suffix.lower() == ".json":
         return original_json.read(path, env, env_kwargs)
     tensors, values = tensor_file.read(path, "a model", MAX_BYTES)
@@ -164,6 +195,9 @@ def load(
 def _build(
     header: Header, tensors: dict[str, np.ndarray], module: Any, env: Env | None, env_kwargs: dict[str, Any]
 ) -> Any:
+    if is_stable_baselines(module):
+        like = foreign_agent(module, env or header.env_id, header.env_kwargs | env_kwargs)
+        module = like.policy.module(like.weights)
     policy = policy_from(header.architecture | ({} if header.env_id else {"kind": "custom"}), module)
     policy.clips_actions = header.clips_actions
     weights = policy.adopt(tensors)
@@ -204,6 +238,7 @@ def find(model: PathLike) -> Path:
     path = Path(model)
     shipped = shipped_models()
     if path.is_file():
+        _refuse_pickle(path)
         return path
     if (path / MODEL_FILE).is_file():
         return path / MODEL_FILE
@@ -211,4 +246,27 @@ def find(model: PathLike) -> Path:
         return shipped[str(model)]
     if path.is_dir():
         raise UsageError(f"the folder {model} holds no {MODEL_FILE}")
+    if Path(f"{model}.zip").is_file():  # Stable-Baselines3 adds the suffix by itself
+        _refuse_pickle(Path(f"{model}.zip"))
     raise UsageError(f"{model} is no file, folder or shipped model ({', '.join(shipped)})")
+
+
+def _refuse_pickle(path: Path) -> None:
+    """By its name alone. Unpickling a file runs whatever code it holds, so that is for the user to decide."""
+    if path.suffix.lower() == ".zip":
+        raise UsageError(
+            f"{path} looks like a Stable-Baselines3 model, which holds pickles that can run any code. If you trust it, "
+            f"load it in Python, as in model = PPO.load({str(path)!r}). Then give that model with env=..., "
+            "or convert it once: na.save(model, 'model.safetensors', env=...)"
+        )
+    if path.suffix.lower() in PICKLE_SUFFIXES and not _is_safetensors(path):
+        raise UsageError(
+            f"{path} looks like a pickle, which can run any code. If you trust it, load it into your module in "
+            "Python, and convert that: na.save(module, 'model.safetensors', env=...)"
+        )
+
+
+def _is_safetensors(path: Path) -> bool:
+    """Such a file begins with eight bytes of length, and then JSON."""
+    with open_to_read(path) as file:
+        return file.read(9).endswith(b"{")

@@ -11,6 +11,7 @@ from PIL import Image
 from neuro_agents.agent import Agent
 from neuro_agents.common.files import PathLike, replacing
 from neuro_agents.common.seeds import derive
+from neuro_agents.task import FUNCTION_IDS
 from neuro_envs.errors import UsageError, check_int
 from neuro_envs.kit import State
 from neuro_envs.rendering.display import Display
@@ -43,6 +44,8 @@ class ShowingProbabilities(gym.Wrapper[Any, Any, Any, Any]):
         game = agent.task.game
         if not (game and game.two_players):
             raise UsageError(f"{agent.task.name} has no board to show probabilities on")
+        if agent.policy.state_size:
+            raise UsageError("a recurrent agent's probabilities cannot be shown: watch it without them")
         self._agent = agent
         self._viewer = game.viewer()
         self._display = Display(lambda: self, mode, self.metadata["render_fps"])  # type: ignore[arg-type, return-value]
@@ -97,7 +100,8 @@ def write_gif(
 ) -> None:
     """One episode in real time, or its first `GIF_FRAMES` frames."""
     if not can_draw(agent):
-        raise UsageError(f"{agent.task.name} draws no pictures")
+        advice = ": let your function take render_mode, and pass it on" if agent.env_id.startswith(FUNCTION_IDS) else ""
+        raise UsageError(f"{agent.task.name} draws no pictures{advice}")
     with shown(agent, "rgb_array", probabilities) as env, replacing(path, overwrite=overwrite) as temporary:
         rate = agent.task.pace
         every = max(1, round(rate / GIF_RATE))

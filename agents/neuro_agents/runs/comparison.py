@@ -15,15 +15,18 @@ from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.planning import Algo, algo_name, fingerprints, plan_job
 from neuro_agents.algorithms.presets import defaults
 from neuro_agents.algorithms.settings import LIMITS, Settings
+from neuro_agents.common.arguments import check_on_progress
 from neuro_agents.common.files import PathLike, read_json, replacing, write_json
+from neuro_agents.common.html_table import html_table
 from neuro_agents.evaluation.api import evaluate
 from neuro_agents.models.storage import plain
 from neuro_agents.models.tensor_file import FORMAT, check_format
 from neuro_agents.runs.api import workers_device
-from neuro_agents.runs.comparison_table import Entry, Standing, markdown, plot_curves, standings
+from neuro_agents.runs.comparison_table import Entry, Standing, caption, cells, markdown, plot_curves, standings
 from neuro_agents.runs.folder import CHECKPOINT_FILE, JOB_FILE, MAX_JOB_BYTES, RESULT_FILE, RunFolder
-from neuro_agents.runs.progress import Progress
+from neuro_agents.runs.progress import OnProgress, Progress
 from neuro_agents.runs.resuming import refuse_changes, resumed_job
+from neuro_agents.runs.tensorboard_log import check_can_log
 from neuro_agents.runs.training import Training
 from neuro_agents.task import Env, canonical, lasting_id
 from neuro_envs import UsageError
@@ -39,7 +42,7 @@ MAX_SEEDS = 1000
 TEST_SEED = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     plan: dict[str, Any]
     entries: list[Entry]
@@ -48,6 +51,11 @@ class Comparison:
 
     def __str__(self) -> str:
         return markdown(self.standings)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return html_table(caption(self.plan["seeds"]), cells(self.standings), has_header=True)
 
     def summary(self) -> dict[str, Any]:
         return self.plan | {"standings": [asdict(standing) for standing in self.standings]}
@@ -60,6 +68,7 @@ class Contender(NamedTuple):
     job: Job
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
+    tensorboard: bool
 
 
 Variants = dict[str, tuple[Algo, Mapping[str, Any]]]
@@ -76,7 +85,8 @@ def compare(
     device: Any = "auto",
     env_kwargs: Mapping[str, Any] | None = None,
     resume: bool = False,
-    on_progress: Callable[[str, Progress], None] | None = None,
+    on_progress: Callable[[str, Progress], object] | None = None,
+    tensorboard: bool = False,
     workers: int | None = None,
     ray_address: str | None = None,
     **settings: Any,
@@ -110,9 +120,11 @@ def compare(
             options = dict(given_options) | own.pop("env_kwargs", {})
             arguments = {"policy": own.pop("policy", None), "fitness": own.pop("fitness", None)}
             job = plan_job(env, algo, number, device, options, own, **arguments, folder=folder.path / name)
-            runs[name] = Contender(
-                label, job, (env, algo, number, job.device.partition(":")[0], options, own), arguments
-            )
+            positional = (env, algo, number, job.device.partition(":")[0], options, own)
+            runs[name] = Contender(label, job, positional, arguments, tensorboard)
+    check_on_progress(on_progress)
+    if tensorboard:
+        check_can_log(has_folder=True)
     if not resume:
         folder.check_unused()
     else:
@@ -205,11 +217,11 @@ def _settings_of(label: str, settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if "." not in name} | own
 
 
-def _entry(run: Contender, folder: RunFolder, on_progress: Callable[[Progress], None] | None) -> Entry:
+def _entry(run: Contender, folder: RunFolder, on_progress: OnProgress | None) -> Entry:
     """A finished run that is resumed trains no further, so this serves for those too."""
     resume = (folder.path / JOB_FILE).exists()
     job = resumed_job(folder, *run.arguments, **run.keywords) if resume else run.job
-    training = Training(job, folder, resume)
+    training = Training(job, folder, resume, run.tensorboard)
     training.finish(on_progress)
     has_goal = any(getattr(job.settings, name) is not None for name in SHARED if name.startswith("goal"))
     test = evaluate(training.agent, seed=TEST_SEED, device=job.device)

@@ -120,13 +120,14 @@ def caption(seeds: int) -> str:
     return f"Medians over {seeds} seeds, with {'95% intervals' if median_interval(np.zeros(seeds)) else 'their range'}"
 
 
-def markdown(table: Sequence[Standing]) -> str:
+def cells(table: Sequence[Standing]) -> list[list[str]]:
+    """The table's text, with its header."""
     rows = [
         ["Algorithm", "Success", "Return", "Seconds to goal", "Million steps to goal", "From oracle", "Failed seeds"]
     ]
     rows += [
         [
-            re.sub(r"([|\\<>\[\]*`])", r"\\\1", " ".join(row.algo.split())),  # a label stays text in Markdown
+            row.algo,
             _cell(row.success_rate, "{:.1%}".format),
             _cell(row.mean_return, "{:z.2f}".format),
             _cell(row.seconds_to_solve, _three_digits),
@@ -136,6 +137,13 @@ def markdown(table: Sequence[Standing]) -> str:
         ]
         for row in table
     ]
+    return rows
+
+
+def markdown(table: Sequence[Standing]) -> str:
+    rows = cells(table)
+    for row in rows:
+        row[0] = re.sub(r"([|\\<>\[\]*`])", r"\\\1", " ".join(row[0].split()))  # a label stays text in Markdown
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)

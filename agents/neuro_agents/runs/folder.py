@@ -11,6 +11,7 @@ import filelock
 import numpy as np
 from pydantic import Field
 
+from neuro_agents.common.arguments import check_path
 from neuro_agents.common.checked import checked, parse
 from neuro_agents.common.files import PathLike, is_unfinished, open_to_read, read_json, replacing, write_json
 from neuro_agents.models import tensor_file
@@ -45,6 +46,7 @@ class StoredJob:
 
 class RunFolder:
     def __init__(self, path: PathLike) -> None:
+        check_path("out", path)
         self.path = Path(path)
         self.model = self.path / MODEL_FILE
         self._lock = filelock.FileLock(self.path / LOCK_FILE, timeout=0, thread_local=False)

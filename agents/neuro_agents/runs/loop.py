@@ -1,8 +1,8 @@
 """The loop that runs any trainer: validation, stopping, the log and checkpoints."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice, takewhile
 from math import inf
@@ -13,11 +13,13 @@ from typing import Any, Self
 import numpy as np
 
 from neuro_agents.algorithms.base import Generation, State, Trainer
+from neuro_agents.common.arguments import check_on_progress
 from neuro_agents.common.checked import parse
 from neuro_agents.common.deadline import OutOfTimeError, time_allowed
 from neuro_agents.common.seeds import seeded_for
 from neuro_agents.runs.folder import RunFolder
-from neuro_agents.runs.progress import Progress
+from neuro_agents.runs.progress import OnProgress, Progress
+from neuro_agents.runs.tensorboard_log import TensorBoardLog, check_can_log
 from neuro_agents.runs.validation import Champion, Leaders, Ranking
 from neuro_envs import UsageError
 from neuro_envs.devices import to_numpy
@@ -51,10 +53,15 @@ class Loop(ABC):
     so a resumed run goes on as if it had never stopped.
     """
 
-    def __init__(self, job: Any, folder: RunFolder | None = None, resume: bool = False) -> None:
+    def __init__(
+        self, job: Any, folder: RunFolder | None = None, resume: bool = False, tensorboard: bool = False
+    ) -> None:
         self.job = job
         self.folder = folder
         self._resume = resume
+        self._tensorboard = tensorboard
+        if tensorboard:
+            check_can_log(folder is not None)
         if folder and not resume:
             folder.check_unused()
         with seeded_for(self.job, "building"):
@@ -65,6 +72,8 @@ class Loop(ABC):
         self._result: Snapshot | None = None  # the same, or with the last candidate validated
         self._saved: Snapshot | None = None
         self._next_save = 0.0
+        self._metrics: Mapping[str, float] = {}  # of the last generation
+        self._stopped_by_caller = False
 
     @abstractmethod
     def build(self) -> tuple[Trainer, Ranking, np.ndarray | None]:
@@ -123,12 +132,20 @@ class Loop(ABC):
             if len(self.history) > generations:
                 yield self.history[-1]
 
-    def finish(self, on_progress: Callable[[Progress], None] | None = None) -> None:
+    def finish(self, on_progress: OnProgress | None = None) -> None:
         """Hold the folder and train until the run stops."""
-        with self:
+        check_on_progress(on_progress)
+        with self, ExitStack() as stack:
+            events = None
+            if self._tensorboard and self.folder and not self.stop_reason:
+                steps = self.history[-1].steps or len(self.history) if self.history else 0
+                events = stack.enter_context(closing(TensorBoardLog(self.folder.path, steps)))
             for record in self:
-                if on_progress:
-                    on_progress(record)
+                if events:
+                    events.write(record, self._metrics)
+                answer = on_progress(record) if on_progress else None
+                # Only a boolean counts, as a callback such as `file.write` returns something by the way.
+                self._stopped_by_caller = isinstance(answer, bool | np.bool_) and bool(answer)
 
     @property
     def stop_reason(self) -> str | None:
@@ -139,7 +156,8 @@ class Loop(ABC):
             return "goal" if now.solved else "finished"
         used = {"generations": now.generation, "time_limit": now.seconds, "step_limit": now.steps}
         order = sorted(used, key=lambda name: name != "time_limit") if self._result.state is None else used
-        return next((name for name in order if used[name] >= (getattr(self.job.settings, name) or inf)), None)
+        reached = (name for name in order if used[name] >= (getattr(self.job.settings, name) or inf))
+        return next(reached, "on_progress" if self._stopped_by_caller else None)
 
     @property
     def leaders(self) -> list[np.ndarray]:
@@ -172,6 +190,7 @@ class Loop(ABC):
             latest = latest or self.trainer.unfinished(error)
             leaders, pending = self._unfinished_leaders(leaders, latest)
         self.latest = latest.candidate
+        self._metrics = latest.metrics
         record = Progress(
             generation, perf_counter() - began, before.steps + latest.steps, latest.best, latest.mean, 0, None, False
         )

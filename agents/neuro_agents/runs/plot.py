@@ -1,5 +1,6 @@
 """The plot of a run."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +12,17 @@ from neuro_agents.common.files import PathLike, replacing
 from neuro_agents.runs.progress import Progress
 
 
+class NotebookFigure(Figure):
+    """A notebook shows a plain `Figure` only once pyplot has been set up."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
 def new_figure(panels: int, title: str) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(4.8 * panels, 3.8), dpi=110, layout="constrained")
+    figure = NotebookFigure(figsize=(4.8 * panels, 3.8), dpi=110, layout="constrained")
     figure.suptitle(title, parse_math=False)
     axes = figure.subplots(1, panels, squeeze=False)[0]
     for axis in axes:
@@ -27,8 +37,8 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 
 
 def plot_run(
-    history: Sequence[Progress], title: str, path: PathLike, names: tuple[str, str] = ("success", "return")
-) -> None:
+    history: Sequence[Progress], title: str, path: PathLike | None, names: tuple[str, str] = ("success", "return")
+) -> Figure:
     """`names` are those of the two validation figures."""
 
     def column(name: str) -> np.ndarray:
@@ -51,4 +61,6 @@ def plot_run(
         if names[0] == "success":
             validation.set_ylim(-0.03, 1.03)
         validation.yaxis.set_major_formatter(PercentFormatter(1))
-    save_figure(figure, path)
+    if path is not None:
+        save_figure(figure, path)
+    return figure

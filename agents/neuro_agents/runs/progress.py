@@ -1,5 +1,6 @@
 """The one stream of records that the progress bar, the log, the plot and the dashboard all read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -15,3 +16,7 @@ class Progress:
     validation_return: float
     validation_success: float | None
     solved: bool
+
+
+OnProgress = Callable[[Progress], object]
+"""Called after each generation. Returning True stops the run."""

@@ -55,4 +55,4 @@ def main(picture: Path = Path("runs/map-elites.png"), generations: int = 300, se
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:2]))
+    main(Path(sys.argv[1])) if len(sys.argv) > 1 else main()

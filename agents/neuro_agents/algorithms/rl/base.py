@@ -146,7 +146,12 @@ class ReinforcementTrainer(Trainer):
             raise UsageError("the weights have become NaN or infinite: check the rewards, or lower the learning_rate")
         returns = self._recent_returns()
         best, mean = (max(returns), float(np.mean(returns))) if returns else (None, None)
-        return Generation(weights, best, mean, steps)
+        return Generation(weights, best, mean, steps, metrics=self._metrics())
+
+    def _metrics(self) -> dict[str, float]:
+        """The losses and the like, under the names that Stable-Baselines3 logs them by."""
+        logged = self.model.logger.name_to_value
+        return {name.removeprefix("train/"): float(logged[name]) for name in logged if name.startswith("train/")}
 
     def unfinished(self, error: OutOfTimeError) -> Generation:
         return Generation(self.policy.weights_of(self.actor.module), None, None, self.model.num_timesteps)
