@@ -1,7 +1,7 @@
 """Pictures and text of the runner."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from math import cos, sin
 
 import numpy as np
@@ -26,6 +26,7 @@ SOIL = PALETTE["soil"]
 CORAL = PALETTE["first"]
 HILLS = ((8, "#bddbea", 150, 34), (4, "#a3cfc6", 196, 22))  # slowness, colour, mean y, amplitude
 BALL_POSES = 12  # in one turn
+CACHED_SPRITES = 64  # of each kind; pasting one is far quicker than drawing it again
 
 # The hills of a scene are discs that scroll round.
 SCENE_HILLS = 4
@@ -54,14 +55,39 @@ def _sky() -> Image.Image:
 
 
 @cache
-def _hills(colour: str, level: int, amplitude: int) -> Image.Image:
-    """Two periods wide, so that any window onto it is seamless."""
+def _skyline(colour: str, level: int, amplitude: int) -> tuple[Image.Image, int]:
+    """The strip in which the hills meet the sky, and its top. Below it they are solid, and need no blending.
+
+    It is two periods wide, so that any window onto it is seamless.
+    """
     x = np.arange(0, 2 * WIDTH + 1, 4)
     angle = 2 * np.pi * x / WIDTH
     y = level + amplitude * (0.7 * np.sin(2 * angle + level) + 0.4 * np.sin(5 * angle))
-    sketch = Sketch(2 * WIDTH, HEIGHT)
-    sketch.polygon([(0, HEIGHT), *zip(x.tolist(), y.tolist(), strict=True), (2 * WIDTH, HEIGHT)], colour)
-    return sketch.finish()
+    top = int(y.min())
+    height = int(y.max()) + 1 - top
+    sketch = Sketch(2 * WIDTH, height)
+    sketch.polygon([(0, height), *zip(x.tolist(), (y - top).tolist(), strict=True), (2 * WIDTH, height)], colour)
+    return sketch.finish(), top
+
+
+@lru_cache(CACHED_SPRITES)
+def _ground(width: int, top: int) -> Image.Image:
+    height = HEIGHT - top
+    image = Image.new("RGB", (width, height), SOIL)
+    draw = ImageDraw.Draw(image)
+    for row, y in enumerate(range(height - 14, 16, -22)):
+        for x in range(10 + 20 * (row % 2), width - 8, 40):
+            draw.rounded_rectangle((x, y, x + 9, y + 4), 2, "#7a563e")
+    draw.rectangle((0, 0, width, 9), "#4a9d55")
+    draw.rectangle((0, 0, width, 6), GRASS)
+    return image
+
+
+@lru_cache(CACHED_SPRITES)
+def _score_mask(score: int) -> Image.Image:
+    mask = Image.new("L", (140, 32))
+    ImageDraw.Draw(mask).text((14, 9), f"Score {score}", fill=255, font=font(16))
+    return mask
 
 
 @cache
@@ -130,20 +156,22 @@ class RunnerViewer(Viewer):
 
     def picture(self, s: State) -> np.ndarray:
         image = _sky().copy()
-        for slowness, *shape in HILLS:
-            hills = _hills(*shape)
-            image.paste(hills, (-(on_screen(s.x) // slowness % WIDTH), 0), hills)
+        for slowness, colour, level, amplitude in HILLS:
+            skyline, top = _skyline(colour, level, amplitude)
+            image.paste(skyline, (-(on_screen(s.x) // slowness % WIDTH), top), skyline)
+            image.paste(colour, (0, top + skyline.height, WIDTH, HEIGHT))
         draw = ImageDraw.Draw(image)
         for height, left, right in _sections(s):
             if height == world.FLAG:
                 for (x, y, x_end, y_end), dark in _flag_squares(left, right):
                     draw.rectangle((x, y, x_end - 1, y_end - 1), INK if dark else "white")
             else:
-                _draw_ground(draw, left, right, on_screen(world.top(height)))
+                top = on_screen(world.top(height))
+                image.paste(_ground(right - left, top), (left, top))
         ball = _ball(int(s.x) // world.SPEED % BALL_POSES)
         image.paste(ball, (on_screen(world.BALL_SCREEN_X - world.RADIUS), on_screen(s.y - world.RADIUS)), ball)
         score, progress = info(s)
-        draw.text((14, 9), f"Score {score}", fill=INK, font=font(16))
+        image.paste(INK, (0, 0), _score_mask(int(score)))
         draw.rounded_rectangle((WIDTH - 134, 15, WIDTH - 14, 23), 4, fill="white")
         draw.rounded_rectangle((WIDTH - 134, 15, WIDTH - 126 + round(112 * progress), 23), 4, fill=CORAL)
         if s.over:
@@ -159,12 +187,3 @@ class RunnerViewer(Viewer):
         rows = np.where(ball, "()", np.where(ground, "##", "  "))
         score, progress = info(s)
         return "\n".join([f"score {score}  progress {progress:.0%}  {_ending(s)}".rstrip(), *map("".join, rows)]) + "\n"
-
-
-def _draw_ground(draw: ImageDraw.ImageDraw, left: int, right: int, top: int) -> None:
-    draw.rectangle((left, top, right - 1, HEIGHT), SOIL)
-    for row, y in enumerate(range(HEIGHT - 14, top + 16, -22)):
-        for x in range(left + 10 + 20 * (row % 2), right - 8, 40):
-            draw.rounded_rectangle((x, y, x + 9, y + 4), 2, "#7a563e")
-    draw.rectangle((left, top, right - 1, top + 9), "#4a9d55")
-    draw.rectangle((left, top, right - 1, top + 6), GRASS)
