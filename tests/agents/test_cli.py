@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import subprocess
@@ -116,9 +117,28 @@ def test_a_mistake_gets_one_line_and_status_2_and_leaves_nothing_behind(run, lin
     assert not list(tmp_path.iterdir())
 
 
+def output_and_imports(line):
+    """What a command prints in a process of its own, and the modules that it imports."""
+    command = [sys.executable, "-X", "importtime", "-m", "neuro_agents", *line.split()]
+    trace = subprocess.run(command, capture_output=True, text=True, check=True)
+    return trace.stdout, {row.split()[-1] for row in trace.stderr.splitlines() if row.strip()}
+
+
 def test_help_loads_nothing_heavy():
-    trace = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "neuro_agents", "--help"], capture_output=True, text=True
-    )
-    assert "evaluate" in trace.stdout
-    assert not {"numpy", "gymnasium", "torch", "pydantic"} & {line.split()[-1] for line in trace.stderr.splitlines()}
+    output, modules = output_and_imports("--help")
+    assert "evaluate" in output
+    assert not {"numpy", "gymnasium", "torch", "pydantic"} & modules
+
+
+def test_evaluating_a_dense_model_loads_no_library_for_training_or_drawing():
+    output, modules = output_and_imports("evaluate jump-runner-3")
+    assert "success" in output
+    assert "numba" in modules
+    heavy = {"torch", "evotorch", "stable_baselines3", "ray", "pandas", "scipy.stats", "matplotlib", "PIL", "pygame"}
+    assert not heavy & modules
+
+
+def test_a_command_gives_the_garbage_collector_back_as_it_was(run):
+    before = gc.get_threshold()
+    run("list")
+    assert gc.get_threshold() == before

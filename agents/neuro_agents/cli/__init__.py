@@ -8,6 +8,7 @@ from pathlib import Path
 import typer
 
 from neuro_agents.cli import comparing, models, playing, settings, training
+from neuro_agents.cli.collector import rare_full_collections
 from neuro_agents.cli.streams import forgiving_streams
 
 app = typer.Typer(
@@ -46,7 +47,7 @@ def _run(command: typer.Typer, args: list[str], name: str | None) -> None:
     """Run a command. A user's mistake ends in one line on standard error, and status 2."""
     sys.path.append(str(Path.cwd()))  # for MODULE:NAME, as `python -m` would; last, so that it shadows nothing
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    with forgiving_streams():
+    with forgiving_streams(), rare_full_collections():
         try:
             status = _status(command, args, name)
         except Exception as error:

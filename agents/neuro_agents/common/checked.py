@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def checked(cls: type[T]) -> type[T]:
-    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    # A validator takes milliseconds to build, and a command uses few of them, so each is built on first use.
+    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
     return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)  # type: ignore[return-value]
 
 

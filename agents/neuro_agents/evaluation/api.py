@@ -18,6 +18,7 @@ from neuro_envs.devices import to_numpy
 from neuro_envs.errors import check_int
 
 MAX_EPISODES = 10**8
+MAX_QUICK_WORK = 10**8  # episodes times weights
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ def default_episodes(agent: Agent) -> int:
     return 1_000 if agent.task.is_image else 10_000
 
 
+def is_quick_on_cpu(agent: Agent, episodes: int) -> bool:
+    """Whether a CPU plays these episodes sooner than torch and CUDA can be loaded."""
+    game = agent.task.game
+    is_compiled = game is not None and game.python_opponent is None and agent.acting.network is not None
+    return is_compiled and episodes * agent.policy.size <= MAX_QUICK_WORK
+
+
 def evaluate(
     agent: Any,
     episodes: int | None = None,
@@ -87,6 +95,8 @@ def evaluate(
     agent = to_agent(agent, env, env_kwargs)
     agent.check_options_known(agent.env_kwargs)
     episodes = default_episodes(agent) if episodes is None else check_int("episodes", episodes, 1, MAX_EPISODES)
+    if str(device) == "auto" and is_quick_on_cpu(agent, episodes):
+        device = "cpu"
     evaluator = Evaluator(agent.task, agent.acting, choose_device(device, agent.task))
     game = agent.task.game
     seed = derive(seed, "test")

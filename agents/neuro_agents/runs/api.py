@@ -15,7 +15,7 @@ from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.planning import Algo, plan_job
 from neuro_agents.common.files import PathLike, write_json
 from neuro_agents.common.html_table import html_table
-from neuro_agents.evaluation.api import Evaluation, evaluate
+from neuro_agents.evaluation.api import Evaluation, default_episodes, evaluate, is_quick_on_cpu
 from neuro_agents.models.conversion import to_agent
 from neuro_agents.runs.folder import PLOT_FILE, RESULT_FILE, RunFolder
 from neuro_agents.runs.progress import OnProgress, Progress
@@ -63,7 +63,9 @@ class Run:
     @cached_property
     def test(self) -> Evaluation:
         """The champion on episodes that played no part in training or choosing it."""
-        return evaluate(self.agent, seed=self.job.seed, device=self.job.device)
+        # On the device that the `evaluate` command would take, so that it repeats these figures to the last digit.
+        is_quick = is_quick_on_cpu(self.agent, default_episodes(self.agent))
+        return evaluate(self.agent, seed=self.job.seed, device="cpu" if is_quick else self.job.device)
 
     @property
     def ending(self) -> str:
