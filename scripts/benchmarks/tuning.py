@@ -16,7 +16,7 @@ from neuro_agents.policies.modules import ModulePolicy
 from scripts.benchmarks.measure import Row, duration, finish, reference_data, seconds_of
 from scripts.examples import mnist
 
-SEEDS = 5
+SEEDS = range(5, 10)  # the swarm's defaults were chosen on other starts
 PARTICLES = 100
 EVOX_RADIUS = 0.01  # how far its bounds lie from the trained weights, as in its tutorial
 TIMED_GENERATIONS = 5  # after one that warms up
@@ -87,7 +87,7 @@ def gains(device: str) -> Iterator[Row]:
     ours = []
     theirs = []
     part = tuple(tensor[: mnist.IMAGES] for tensor in train)
-    for seed in range(SEEDS):
+    for seed in SEEDS:
         network = mnist.trained_by_adam(train, seed)
         run = na.fine_tune(network, part, validation, test, generations=mnist.GENERATIONS, seed=seed, device=device)
         before = run.before["test"].accuracy
@@ -96,11 +96,15 @@ def gains(device: str) -> Iterator[Row]:
         ours.append(100 * (after - before))
         theirs.append(evox_gain(network, part, validation, test, device))
         yield Row(f"Seed {seed}, from {before:.2%}", f"{ours[-1]:+.2f}", f"EvoX: {theirs[-1]:+.2f}")
+    yield median_gain(ours, theirs)
+
+
+def median_gain(ours: list[float], theirs: list[float]) -> Row:
     mine = statistics.median(ours)
     peer = statistics.median(theirs)
     what = f"Median points of test accuracy, in {mnist.GENERATIONS} generations on {mnist.IMAGES:,} images"
     ratio = f"{mine / peer:.1f}x" if peer > 0 else ""
-    yield Row(what, f"{mine:+.2f}", f"EvoX: {peer:+.2f}", ratio, "+1, and 2x", mine >= max(1, 2 * peer))
+    return Row(what, f"{mine:+.2f}", f"EvoX: {peer:+.2f}", ratio, "+2, and 2x", mine >= max(2, 2 * peer))
 
 
 def speed(device: str) -> Iterator[Row]:
@@ -108,7 +112,7 @@ def speed(device: str) -> Iterator[Row]:
     if device == "cpu":
         images = 500
         batch_sizes = [4, 10, 25, 100, 500]
-        target = 2
+        target = 3
     else:
         images = 50_000
         batch_sizes = [500, 2000, 10_000]

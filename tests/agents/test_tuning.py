@@ -12,7 +12,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import neuro_agents as na
 from neuro_agents.algorithms.evolution.swarm import ParticleSwarm, SwarmSettings
-from neuro_agents.fine_tuning import scoring
+from neuro_agents.fine_tuning import narrow_convolutions, scoring
+from neuro_agents.fine_tuning.gauss_newton import QuadraticModel
+from neuro_agents.fine_tuning.narrow_convolutions import with_compiled_convolutions
 from neuro_agents.fine_tuning.objective import Objective
 from neuro_agents.policies.modules import ModulePolicy
 from neuro_envs import UsageError
@@ -114,6 +116,77 @@ def test_convolutions_side_by_side_give_what_each_network_gives_alone(shared, tu
     assert torch.allclose(together.cpu(), alone, atol=1e-4 if device == "cpu" else 0.1)
 
 
+def narrow_network():
+    torch.manual_seed(0)
+    first = (nn.Conv2d(2, 3, (3, 2), stride=(1, 2), padding=(1, 2)), nn.MaxPool2d((2, 3)), nn.ReLU())
+    features = nn.Sequential(*first, nn.Conv2d(3, 2, 2, bias=False), nn.Tanh())
+    return nn.Sequential(features, nn.Flatten(), nn.LazyLinear(3))
+
+
+IMAGES = (torch.randn(5, 2, 9, 16, generator=torch.Generator().manual_seed(0)), torch.arange(5) % 3)
+
+
+@pytest.mark.parametrize(("particles", "tuned"), [(1, None), (19, None), (3, ["0.3.weight"])])
+def test_compiled_convolutions_give_what_torch_gives_for_each_network(particles, tuned, monkeypatch):
+    network = narrow_network()
+    images = IMAGES[0].clone()
+    images[0, 0, 0, 0] = torch.nan  # reaches only the first place in its pooling window
+    network(images)
+    policy = ModulePolicy(network, tuned=tuned)
+    swarm = torch.randn(particles, policy.size)
+    monkeypatch.setattr(narrow_convolutions, "CHUNK_PIXELS", 600)
+    alone = torch.stack([policy.module(weights.numpy())(images) for weights in swarm])
+    together = ModulePolicy(with_compiled_convolutions(network), tuned=tuned).batched("cpu")(swarm, images, True)
+    torch.testing.assert_close(together, alone, atol=1e-4, rtol=1e-4, equal_nan=True)
+
+
+def test_compiled_convolutions_take_images_that_differ_between_particles():
+    network = nn.Sequential(nn.BatchNorm2d(2), nn.Sequential(nn.Conv2d(2, 3, 2), nn.ReLU()))
+    swarm = torch.randn(19, ModulePolicy(network).size)
+    compiled = ModulePolicy(with_compiled_convolutions(network)).batched("cpu")
+    expected = ModulePolicy(network).batched("cpu")(swarm, IMAGES[0], True)
+    torch.testing.assert_close(compiled(swarm, IMAGES[0], True), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_hook_on_a_narrow_convolution_still_counts():
+    network = narrow_network()
+    network[0][0].register_forward_hook(lambda layer, inputs, output: -output)
+    expected = -nn.functional.cross_entropy(network(IMAGES[0]), IMAGES[1]).item()
+    run = na.fine_tune(network, IMAGES, IMAGES, **QUICK | {"generations": 1})
+    assert run.before["validation"].fitness == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("measure", "loss", "targets"),
+    [
+        ("cross-entropy", nn.functional.cross_entropy, torch.arange(12).reshape(6, 2) % 3),
+        ("squared-error", nn.functional.mse_loss, torch.linspace(-1, 1, 36).reshape(6, 3, 2)),
+    ],
+)
+def test_the_quadratic_model_has_autograds_derivatives(measure, loss, targets):
+    outputs = torch.randn(4, 6, 3, 2, generator=torch.Generator().manual_seed(0))
+
+    def total_loss(shares):
+        return 0.5 * len(targets) * loss(outputs[0] + torch.tensordot(shares, outputs - outputs[0], 1), targets)
+
+    model = QuadraticModel({measure: 0.5}, torch.zeros(4, 1))
+    model.add(outputs[:, :2], targets[:2])
+    model.add(outputs[:, 2:], targets[2:])
+    torch.testing.assert_close(model.slope.float(), -torch.func.grad(total_loss)(torch.zeros(4)))
+    torch.testing.assert_close(model.curvature.float(), torch.autograd.functional.hessian(total_loss, torch.zeros(4)))
+
+
+def test_gauss_newton_steps_reach_the_least_squares_fit_where_the_plain_swarm_does_not():
+    torch.manual_seed(0)
+    x = torch.randn(200, 10)
+    y = x @ torch.randn(10, 1) + 0.1 * torch.randn(200, 1)
+    least = (x @ torch.linalg.lstsq(x, y).solution - y).square().mean().item()
+    line = nn.Linear(10, 1, bias=False)
+    settings = {"fitness": "squared-error", "generations": 10, "device": "cpu"}
+    assert -na.fine_tune(line, (x, y), (x, y), **settings).after["validation"].fitness == pytest.approx(least, 0.01)
+    assert -na.fine_tune(line, (x, y), (x, y), gauss_newton=False, **settings).after["validation"].fitness > 2 * least
+
+
 def test_frozen_layers_stay_unless_all_are_and_evolution_takes_a_frozen_module(module):
     module[0].requires_grad_(False)
     assert "0.weight" not in changed(na.fine_tune(module, TRAIN, **QUICK).module, module)
@@ -147,7 +220,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_its_models_load(module, tmp_p
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"train": None}, "train must be"),
+        ({"train": None}, "data as `train`"),
         ({"train": iter([TRAIN])}, "train must be"),
         ({"train": DataLoader(TensorDataset(*TRAIN), 9)}, "give validation data"),
         ({"train": (TRAIN[0], TRAIN[1][:5])}, "as many targets"),
@@ -159,6 +232,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_its_models_load(module, tmp_p
         ({"fitness": lambda outputs, targets: torch.nan}, "NaN"),
         ({"fitness": lambda outputs, targets: outputs}, "one number"),
         ({"fitness": "luck"}, "fitness must be one of"),
+        ({"fitness": "accuracy", "gauss_newton": True}, "gauss_newton needs"),
         ({"layers": "9"}, "no layer '9'"),
         ({"population": 10**9}, "population"),
     ],

@@ -1,7 +1,7 @@
 """`fine_tune`: improve an agent on its return, or a torch module on data, by particle swarm."""
 
 import copy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
@@ -16,6 +16,7 @@ from neuro_agents.algorithms.settings import LIMITS
 from neuro_agents.common.files import PathLike, read_json, write_json
 from neuro_agents.common.html_table import html_table
 from neuro_agents.common.seeds import derive
+from neuro_agents.fine_tuning.gauss_newton import MIN_BLENDED
 from neuro_agents.fine_tuning.objective import Fitness, Objective
 from neuro_agents.fine_tuning.on_data import DataJob, DataSettings, DataValidation, Tuning
 from neuro_agents.fine_tuning.scoring import Data, Pair
@@ -158,6 +159,8 @@ def fine_tune(
             **settings,
         )
     folder = None if out is None else RunFolder(out)
+    if resume and _stored_job(folder)["settings"]["gauss_newton"] is False:
+        settings = {"gauss_newton": False} | settings
     job = _plan(model, train, validation, fitness, seed or 0, device, settings)
     return _tune_module(job, test, folder, resume, on_progress, tensorboard)
 
@@ -168,7 +171,7 @@ def _tune_module(
     splits = {"validation": job.validation}
     if test is not None:
         splits["test"] = Data(test, "test", job.device)
-    if resume:
+    if resume and folder:
         _check_resumable(folder, job)
     tuning = Tuning(job, folder, resume, tensorboard)
 
@@ -201,6 +204,10 @@ def _plan(
         settings = dict.fromkeys(LIMITS) | settings
     checked = parse_settings(DataSettings, settings, "fine_tune")
     objective = Objective("cross-entropy" if fitness is None else fitness)
+    if checked.gauss_newton is None:
+        checked = replace(checked, gauss_newton=objective.is_smooth and checked.population >= MIN_BLENDED)
+    elif checked.gauss_newton and not objective.is_smooth:
+        raise UsageError("gauss_newton needs cross-entropy or squared-error as the fitness, with positive weights")
     device = _choose_device(device, objective, train)
     train_data = Data(train, "train", device)
     if validation is None:
@@ -243,13 +250,19 @@ def _tuned_parameters(module: nn.Module, settings: DataSettings) -> list[str] | 
     return [name for name, tensor in parameters.items() if tensor.requires_grad] or None
 
 
-def _check_resumable(folder: RunFolder | None, job: DataJob) -> None:
-    """Raise unless `job` is the one stored in `folder`. Only its limits may differ."""
+def _stored_job(folder: RunFolder | None) -> dict[str, Any]:
     if folder is None:
         raise UsageError("resume needs the run's folder, as `out`")
     stored = read_json(folder.path / JOB_FILE, MAX_JOB_BYTES, "a run's job")
     if not isinstance(stored, dict) or not isinstance(stored.get("settings"), dict):
         raise UsageError(f"the run in {folder.path} is damaged")
+    stored["settings"].setdefault("gauss_newton", False)  # a run that does not name it was made without it
+    return stored
+
+
+def _check_resumable(folder: RunFolder, job: DataJob) -> None:
+    """Raise unless `job` is the one stored in `folder`. Only its limits may differ."""
+    stored = _stored_job(folder)
     asked = job.record()
     asked |= asked.pop("settings")
     fixed = {name: value for name, value in asked.items() if name not in LIMITS}

@@ -17,7 +17,7 @@ SUM_TOLERANCE = 1e-3  # how far from 1 a target's probabilities may sum
 MIN_LOG_PROBABILITY = -1e30  # finite, because -inf times a target of 0 is NaN
 
 
-def _as_logits(outputs: torch.Tensor) -> torch.Tensor:
+def as_logits(outputs: torch.Tensor) -> torch.Tensor:
     """Give the outputs a class axis. A single output is taken as the logit of class 1 against class 0."""
     if outputs.ndim == CLASS_AXIS:
         outputs = outputs.unsqueeze(CLASS_AXIS)
@@ -26,7 +26,7 @@ def _as_logits(outputs: torch.Tensor) -> torch.Tensor:
     return outputs
 
 
-def _target_probabilities(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+def target_probabilities(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """The targets as (examples, classes, ...), whether they came as probabilities or as class indices."""
     _, examples, classes, *further_axes = logits.shape
     has_class_axis = targets.shape == (examples, classes, *further_axes)
@@ -48,14 +48,14 @@ def _mean_per_example(values: torch.Tensor) -> torch.Tensor:
 
 
 def cross_entropy(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    logits = _as_logits(outputs)
+    logits = as_logits(outputs)
     log_probabilities = logits.log_softmax(CLASS_AXIS).clamp(min=MIN_LOG_PROBABILITY)
-    return _mean_per_example((log_probabilities * _target_probabilities(logits, targets)).sum(CLASS_AXIS))
+    return _mean_per_example((log_probabilities * target_probabilities(logits, targets)).sum(CLASS_AXIS))
 
 
 def accuracy(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    logits = _as_logits(outputs)
-    true_classes = _target_probabilities(logits, targets).argmax(1)
+    logits = as_logits(outputs)
+    true_classes = target_probabilities(logits, targets).argmax(1)
     correct = (logits.argmax(CLASS_AXIS) == true_classes).float()
     # argmax picks a class even from NaN outputs. Pass the NaN on, so that the caller hears of it.
     return _mean_per_example(correct.where(logits.isfinite().any(CLASS_AXIS), torch.nan))
@@ -85,6 +85,7 @@ class Objective:
             if not callable(term)
         }
         self.classifies = bool(self.measures.keys() - {"squared-error"})
+        self.is_smooth = not self.functions and "accuracy" not in self.measures and min(self.measures.values()) > 0
 
     def record(self) -> dict[str, float]:
         """Each term's weight by name, for the run's job file."""

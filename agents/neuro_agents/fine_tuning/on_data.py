@@ -18,6 +18,7 @@ from neuro_agents.algorithms.evolution.swarm import ParticleSwarm, SwarmSettings
 from neuro_agents.algorithms.settings import Keep, LoopSettings, Positive
 from neuro_agents.common.checked import checked
 from neuro_agents.common.deadline import OutOfTimeError
+from neuro_agents.fine_tuning.gauss_newton import QuadraticModel
 from neuro_agents.fine_tuning.objective import Objective
 from neuro_agents.fine_tuning.scoring import Data, Scorer
 from neuro_agents.models.storage import plain, save
@@ -37,6 +38,10 @@ class DataSettings(LoopSettings, SwarmSettings):
     """How many particles the swarm has. EvoTorch: `popsize`."""
     initial_scale: Positive = 0.03
     """How far the particles start from the model, as a fraction of the typical weight in each tensor."""
+    gauss_newton: bool | None = None
+    """Draw the swarm to the blend of its particles that their outputs predict to be best, and to its `leaders` only
+    after such a blend has failed. By default on, for 8 particles or more and a fitness of cross-entropy, squared error
+    or a sum of these."""
     keep: Keep = 3
 
 
@@ -75,17 +80,49 @@ class DataProblem(GeneProblem):
         origin = job.policy.origin()
         super().__init__(job, origin, scales(job.policy, origin))
         self._scorer = scorer
+        self.model: QuadraticModel | None = None  # to be fitted to the next population that is scored
 
     def score(self, weights: torch.Tensor) -> torch.Tensor:
-        scores = self._scorer(weights, self.job.train)
+        scores = self._scorer(weights, self.job.train, model=self.model)
         self.steps += scores.examples * len(weights)
         return scores.fitness.float()
+
+
+class GaussNewtonSwarm(ParticleSwarm):
+    """Is drawn to the best blend of its particles.
+
+    A blend that beats no earlier position shows that they are too far apart for the prediction. The swarm then takes
+    one step towards its leaders, which draws it together.
+    """
+
+    problem: DataProblem
+    _blend: torch.Tensor | None = None
+
+    def _attractor(self) -> torch.Tensor:
+        return super()._attractor() if self._blend is None else self._blend
+
+    def _score(self, positions: torch.Tensor) -> torch.Tensor:
+        model = QuadraticModel(self.problem.job.objective.measures, positions)
+        self.problem.model = model
+        scores = super()._score(positions)
+        has_failed = self._blend is not None and scores[0] <= self.best_scores.max()  # the first particle tried it
+        self._blend = None if has_failed else model.best_blend()
+        return scores
+
+    def state(self) -> dict[str, torch.Tensor]:
+        return super().state() | ({} if self._blend is None else {"blend": self._blend})
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        if "blend" in state:
+            self._blend = torch.tensor(state["blend"], device=self.positions.device).reshape(self.best.shape)
 
 
 class DataTrainer(Trainer):
     def __init__(self, job: DataJob, scorer: Scorer) -> None:
         self.problem = DataProblem(job, scorer)
-        self.search = ParticleSwarm(self.problem, job.settings.population, job.settings)
+        swarm = GaussNewtonSwarm if job.settings.gauss_newton else ParticleSwarm
+        self.search = swarm(self.problem, job.settings.population, job.settings)
 
     def step(self) -> Generation:
         self.problem.steps = 0

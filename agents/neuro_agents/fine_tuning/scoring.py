@@ -1,22 +1,28 @@
 """Scoring every particle of a swarm on data, in forward passes of bounded size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 from neuro_agents.common.deadline import check_time
+from neuro_agents.fine_tuning.gauss_newton import QuadraticModel
+from neuro_agents.fine_tuning.narrow_convolutions import with_compiled_convolutions
 from neuro_agents.fine_tuning.objective import MEASURES, Objective, accuracy
 from neuro_agents.policies.modules import ModulePolicy
 from neuro_agents.policies.purity import check_stateless
 from neuro_envs import UsageError
 
 # Limits on one forward pass, by device type. A CPU's pass should fit its caches, and a GPU's should fill the GPU.
-MAX_ACTIVATIONS = {"cpu": 2**22, "cuda": 2**27}  # values in the largest layer, over all particles and examples
-MAX_PARTICLES = {"cpu": 50, "cuda": 1024}
+# Compiled convolutions cut a pass into chunks of their own, so theirs can be larger.
+MAX_ACTIVATIONS = {"cpu": 2**22, "compiled": 2**25, "cuda": 2**27}  # in the largest layer, over the whole pass
+MAX_PARTICLES = {"cpu": 50, "compiled": 128, "cuda": 1024}
 MAX_OUTPUTS = 2**24  # output values held in memory at once
 COUNTING_BATCH_SIZE = 2**20
+TOLERANCE = 1e-4  # relative, between compiled code's outputs and torch's
+
+Forward = Callable[..., torch.Tensor]  # as from `ModulePolicy.batched`
 
 
 class Pair(NamedTuple):
@@ -76,32 +82,43 @@ class Scorer:
 
     def __init__(self, policy: ModulePolicy, objective: Objective, sample: Data, device: str) -> None:
         self._objective = objective
-        self._forward = policy.batched(device)
         self._device_type = device.partition(":")[0]
         inputs = next(sample.batches(2)).inputs.cpu()
         self._largest_layer, self._output_size = _measure_sizes(policy.module(policy.origin()), inputs)
         check_stateless(policy.module(policy.origin()), inputs, inputs.flip(0))
+        self._forward = policy.batched(device)
+        self._max_activations = MAX_ACTIVATIONS[self._device_type]
+        self._max_particles = MAX_PARTICLES[self._device_type]
+        if device == "cpu" and (compiled := _compiled_forward(policy, self._forward, inputs)):
+            self._forward = compiled
+            self._max_activations = MAX_ACTIVATIONS["compiled"]
+            self._max_particles = MAX_PARTICLES["compiled"]
         self._examples = 0  # counted once, in the first data set scored
 
-    def __call__(self, weights: torch.Tensor, data: Data, with_accuracy: bool = False) -> Scores:
+    def __call__(
+        self, weights: torch.Tensor, data: Data, with_accuracy: bool = False, model: QuadraticModel | None = None
+    ) -> Scores:
+        """A `model` is given every batch's outputs. It needs a fitness without the caller's functions."""
         group_size = len(weights)
         if self._objective.functions:  # they need all of a particle's outputs at once, so fewer particles fit
             if not self._examples:
                 self._examples = sum(len(batch.targets) for batch in data.batches(COUNTING_BATCH_SIZE))
             group_size = max(1, MAX_OUTPUTS // (self._examples * self._output_size))
         with_accuracy &= self._objective.classifies
-        groups = [self._score_group(group, data, with_accuracy) for group in weights.split(group_size)]
+        groups = [self._score_group(group, data, with_accuracy, model) for group in weights.split(group_size)]
         fitness, accuracies, examples = zip(*groups, strict=True)
         return Scores(torch.cat(fitness), torch.cat(accuracies) if with_accuracy else None, examples[0])
 
     def _pass_size(self, particles: int) -> tuple[int, int]:
         """How many of the particles, and how many examples, go into one forward pass."""
-        max_evaluations = MAX_ACTIVATIONS[self._device_type] // self._largest_layer  # particles times examples
-        pass_particles = max(1, min(particles, MAX_PARTICLES[self._device_type], max_evaluations))
+        max_evaluations = self._max_activations // self._largest_layer  # particles times examples
+        pass_particles = max(1, min(particles, self._max_particles, max_evaluations))
         batch_size = min(max_evaluations // pass_particles, MAX_OUTPUTS // (particles * self._output_size))
         return pass_particles, max(1, batch_size)
 
-    def _score_group(self, weights: torch.Tensor, data: Data, with_accuracy: bool) -> Scores:
+    def _score_group(
+        self, weights: torch.Tensor, data: Data, with_accuracy: bool, model: QuadraticModel | None
+    ) -> Scores:
         objective = self._objective
         pass_particles, batch_size = self._pass_size(len(weights))
         fitness = weights.new_zeros(len(weights), dtype=torch.float64)
@@ -116,6 +133,8 @@ class Scorer:
                 fitness += weight * MEASURES[name](outputs, targets).sum(1)
             if with_accuracy:
                 correct += accuracy(outputs, targets).sum(1)
+            if model:
+                model.add(outputs, targets)
             if objective.functions:
                 all_outputs.append(outputs)
                 all_targets.append(targets)
@@ -126,6 +145,20 @@ class Scorer:
             targets = torch.cat(all_targets)
             fitness += fitness.new_tensor([objective.score_functions(particle, targets) for particle in outputs])
         return Scores(fitness, correct / examples, examples)
+
+
+def _compiled_forward(policy: ModulePolicy, plain: Forward, inputs: torch.Tensor) -> Forward | None:
+    """`plain` with compiled convolutions. None if the module has none, or if they change its outputs, as hooks can."""
+    module = with_compiled_convolutions(policy.module(policy.origin()))
+    if module is None:
+        return None
+    compiled = ModulePolicy(module, tuned=policy.shapes).batched("cpu")
+    noise = torch.randn(2, policy.size, generator=torch.Generator().manual_seed(0))
+    swarm = torch.tensor(policy.origin()) * (1 + 0.1 * noise)
+    expected = plain(swarm, inputs, shared=True)
+    actual = compiled(swarm, inputs, shared=True)
+    agrees = actual.shape == expected.shape and (actual - expected).norm() <= TOLERANCE * expected.norm()
+    return compiled if agrees else None
 
 
 @torch.no_grad()
