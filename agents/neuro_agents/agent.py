@@ -101,7 +101,8 @@ class Agent:
 
     def fingerprint(self) -> str:
         """A digest of all that decides its actions."""
-        facts = [self.policy.describe(), repr(self.policy.preprocessing), repr(self.budget)]
+        preprocessing = self.policy.preprocessing
+        facts = [self.policy.describe(), preprocessing.identity() if preprocessing else "None", repr(self.budget)]
         digest = hashlib.blake2b(json.dumps(facts, sort_keys=True).encode(), digest_size=8)
         for _, tensor in sorted(self.policy.tensors(self.weights).items()):
             digest.update(tensor.tobytes())
@@ -193,7 +194,7 @@ class Agent:
             single = _is_single(obs, task.observation_space)
             items = [obs] if single else iterate(batch_space(task.observation_space), obs)
             try:
-                return backend.array(np.stack([task.encode(item) for item in items])), single
+                return backend.array(task.encode_all(list(items))), single
             except (LookupError, TypeError, ValueError) as error:
                 raise UsageError(f"the agent takes observations from {task.observation_space}: {error}") from error
         observations = backend.array(obs)

@@ -3,7 +3,7 @@
 import inspect
 import re
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -24,6 +24,7 @@ from neuro_envs.registry import adopt
 from neuro_envs.rendering.display import RENDER_MODES
 
 OPENING = 2  # random moves that begin each game against an opponent who would otherwise repeat one game
+NO_STEP_LIMIT = -1  # as `max_episode_steps`, to `gym.make`
 FUNCTION_IDS = "Function/"  # begins the id under which a caller's function is registered
 
 Env = str | Callable[..., gym.Env[Any, Any]]
@@ -85,9 +86,15 @@ class Task:
         return EpisodeLengthGuard(env, self.name) if self.may_never_end else env
 
     @cached_property
-    def may_never_end(self) -> bool:
+    def step_limit(self) -> int | None:
+        """Where `gym.make` cuts episodes off."""
         limit = self.options.get("max_episode_steps") or gym.spec(self.env_id).max_episode_steps
-        return self.game is None and not limit
+        return None if limit == NO_STEP_LIMIT else limit
+
+    @cached_property
+    def may_never_end(self) -> bool:
+        """A caller who has switched the step limit off has taken that risk."""
+        return self.game is None and not self.step_limit and self.options.get("max_episode_steps") != NO_STEP_LIMIT
 
     @cached_property
     def has_vector_form(self) -> bool:
@@ -121,6 +128,12 @@ class Task:
             return np.reshape(observation, self.shape)
         return spaces.flatten(self.observation_space, observation)
 
+    def encode_all(self, observations: Sequence[Any]) -> np.ndarray:
+        """`encode` for many observations, several times as fast."""
+        if self.is_box:
+            return np.array(observations).reshape(len(observations), *self.shape)
+        return _flatten_all(self.observation_space, observations)
+
     def check_masks(self, masks: Array, actions: int | None = None) -> None:
         """For a batch of action masks. `actions` is their number on a board of another size."""
         if not self.discrete:
@@ -141,13 +154,34 @@ class Task:
         """Continuous outputs within their bounds, by NumPy or torch: through a tanh, or if it `clips`, cut off."""
         space: Any = self.action_space
         values = scores.reshape(-1, *space.shape)
-        bounded = space.bounded_below & space.bounded_above & (not clips)
+        bounded, middle, reach, low, high = map(library.asarray, (*self._action_ranges, space.low, space.high))
+        if not clips:
+            values = library.where(bounded, middle + reach * library.tanh(values), values)
+        return values.clip(low, high)
+
+    @cached_property
+    def _action_ranges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which continuous actions have both bounds, the middle between those, and their distance from it."""
+        space: Any = self.action_space
+        bounded = space.bounded_below & space.bounded_above
         low = np.where(bounded, space.low, 0)
         high = np.where(bounded, space.high, 0)
-        middle, reach, bounded, low, high = map(
-            library.asarray, ((low + high) / 2, (high - low) / 2, bounded, space.low, space.high)
-        )
-        return library.where(bounded, middle + reach * library.tanh(values), values).clip(low, high)
+        return bounded, (low + high) / 2, (high - low) / 2
+
+
+def _flatten_all(space: spaces.Space[Any], items: Sequence[Any]) -> np.ndarray:
+    """`spaces.flatten` of each item. The common spaces take a few array operations for all the items."""
+    if isinstance(space, spaces.Box):
+        return np.array(items, space.dtype).reshape(len(items), -1)
+    if isinstance(space, spaces.Discrete):
+        one_hots = np.zeros((len(items), space.n), space.dtype)
+        one_hots[np.arange(len(items)), np.ravel(items).astype(int) - space.start] = 1
+        return one_hots
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        return np.concatenate([_flatten_all(part, [item[key] for item in items]) for key, part in parts], axis=1)
+    flattened: list[Any] = [spaces.flatten(space, item) for item in items]
+    return np.stack(flattened)
 
 
 def canonical(env: Env, env_kwargs: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

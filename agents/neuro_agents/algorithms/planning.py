@@ -10,6 +10,7 @@ from neuro_agents.agent import Agent
 from neuro_agents.algorithms import trainer_class
 from neuro_agents.algorithms.command import command_line
 from neuro_agents.algorithms.fitness import Fitness
+from neuro_agents.algorithms.foreign_defaults import ForeignDefaults
 from neuro_agents.algorithms.job import Job, Override
 from neuro_agents.algorithms.opponents import SELF, SelfOpponent, resolve_opponents
 from neuro_agents.algorithms.presets import defaults
@@ -64,16 +65,21 @@ def plan_job(
     opponents: dict[str, Any] = {}
     if "opponents" in given:
         given["opponents"], opponents = resolve_opponents(given["opponents"], task)
+    brought = as_policy(policy) or (start.policy if start else None)
+    foreign = ForeignDefaults(task, brought, start is not None)
+    if not resumed:
+        preset |= foreign.settings(trainer)
     checked = parse_settings(trainer.Settings, preset | given, name)
 
-    brought = as_policy(policy) or (start.policy if start else None)
     chosen = trainer.choose_policy(task, checked, brought).for_task(task)
     chosen.check_trainable(task)
+    if checked.normalise and not foreign.overrides():
+        chosen = foreign.normalised(chosen)
     _check_episodic(trainer, name, chosen, fitness)
     job = Job(task, name, seed, device, checked, chosen, start=start, budget=start.budget if start else None)
     job = replace(job, opponents=opponents, fitness=fitness, make_searcher=_searcher_factory(algo))
 
-    overrides = _architecture_overrides(job, brought is not None) | trainer.overrides(job)
+    overrides = _architecture_overrides(job, brought is not None) | foreign.overrides() | trainer.overrides(job)
     if fitness:
         overrides["loss_cost"] = Override("your fitness function says what a loss costs", 1)
     if resumed:  # it keeps its stored layer sizes, as PPO's critic may have been built from them

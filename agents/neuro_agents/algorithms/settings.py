@@ -50,6 +50,9 @@ class Settings(LoopSettings):
     """In a board game, train against these opponents, in equal shares: built-in names, models, agents, and "self"
     for the run's own earlier champions. Validation keeps the environment's own opponent."""
 
+    normalise: bool = False
+    """Shift and scale each input by its mean and standard deviation in some random episodes, which the model stores.
+    It is on for foreign environments, except with images or your own module. Stable-Baselines3: `VecNormalize`."""
     hidden: Annotated[Hidden, OneOrMore] = (16,)
     """The sizes of the hidden layers, such as `[32, 16]`. Stable-Baselines3: `net_arch`."""
     activation: Activation = "relu"

@@ -50,6 +50,7 @@ class Evaluator:
         if task.game and self._network and all_fusable:
             opponent_network = opponent and opponent.policy.network
             self._rollout = Rollout(task.game, self._network, self.backend.device, opponent_network)
+        self._single_envs = SingleEnvs(task)
         self._envs = lru_cache(maxsize=4)(self._make_envs)
         fitting = max(1, MAX_OBSERVED_NUMBERS // prod(task.shape))
         self._max_envs = min(fitting, MAX_VECTOR_ENVS if task.has_vector_form else MAX_SINGLE_ENVS)
@@ -86,7 +87,7 @@ class Evaluator:
 
     def distinct_episodes(self, weights: np.ndarray, seed: int, most: int) -> np.ndarray | None:
         """If the episodes from `seed` on repeat at most `most` different ones, the number of each one's first."""
-        envs = SingleEnvs(self.task, COMPARED_EPISODES)
+        envs = SingleEnvs(self.task)
         step = envs.reset(consecutive_seeds(seed, COMPARED_EPISODES).tolist())
         histories = [hash(observation.tobytes()) for observation in step.observations]  # of all that each has shown
         for _, after in islice(turns(envs, step, self._player(weights[None], envs, COMPARED_EPISODES)), COMPARED_STEPS):
@@ -99,7 +100,7 @@ class Evaluator:
     def _make_envs(self, count: int, every_step: bool) -> VectorEnv:
         if self.task.game:
             return Batch(self.task.game, count, self.backend.device, skip_forced_steps=not every_step)
-        return NativeVectorEnv(self.task, count) if self.task.has_vector_form else SingleEnvs(self.task, count)
+        return NativeVectorEnv(self.task, count) if self.task.has_vector_form else self._single_envs
 
     def _player(self, population: Array, envs: VectorEnv, count: int) -> Player:
         size = self.policy.state_size

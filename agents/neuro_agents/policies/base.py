@@ -77,7 +77,13 @@ class Policy(ABC):
     def for_task(self, task: Task) -> Self:
         """This policy, checked against `task`, and with the preprocessing for it unless it has one already."""
         self.check_fits(task)
-        return self if self.preprocessing else self.with_preprocessing(self.default_preprocessing(task))
+        return self._with_preprocessing_for(task)
+
+    def _with_preprocessing_for(self, task: Task) -> Self:
+        if not self.preprocessing:
+            return self.with_preprocessing(self.default_preprocessing(task))
+        self.preprocessing.check_fits(task)
+        return self
 
     def default_preprocessing(self, task: Task) -> Preprocessing:
         return Preprocessing.scaling_bytes(task)

@@ -111,7 +111,7 @@ class ModulePolicy(Policy):
         key = (task.shape, task.outputs, task.per_action, tuple(self.shapes))
         if key == self._fitted_to:
             return self
-        policy = self.with_preprocessing(self.preprocessing or self.default_preprocessing(task))
+        policy = copy.copy(self._with_preprocessing_for(task))
         is_traced = self._description["kind"] in TRACED_KINDS
         inputs = policy._samples(task, SAMPLES if is_traced else PROBES)
         layout = state_layout(self._module, task, inputs)
