@@ -14,7 +14,7 @@ from gymnasium.envs.registration import load_env_creator
 
 import neuro_envs
 from neuro_agents.common.arguments import as_options
-from neuro_agents.common.foreign_envs import EpisodeLengthGuard, vector_form_matches
+from neuro_agents.common.foreign_envs import EpisodeLengthGuard, portable_spec, vector_form_matches
 from neuro_agents.playing import turns
 from neuro_envs import UsageError
 from neuro_envs.core.batch import Batch, StepResult
@@ -76,7 +76,8 @@ class Task:
         return Task(env or self.env_id, self.env_kwargs | env_kwargs) if env or env_kwargs else self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _adopted, (gym.spec(self.env_id), neuro_envs.SHORT_NAMES.get(self.env_id), self.env_kwargs)
+        spec = portable_spec(gym.spec(self.env_id))
+        return _adopted, (spec, neuro_envs.SHORT_NAMES.get(self.env_id), self.env_kwargs)
 
     def make(self, **more: Any) -> gym.Env[Any, Any]:
         try:

@@ -12,10 +12,10 @@ from neuro_agents.task import Task
 
 # Python steps a plain environment some 100,000 times a second, and evolution needs tens of generations.
 POPULATION = 64
-STEPS_PER_NETWORK = 800  # in a generation
+STEPS_PER_NETWORK = 500  # in a generation
 RESET_STEPS = 4  # a seeded reset costs about as much as so many steps
 MIN_EPISODES = 2
-MAX_EPISODES = 64
+MAX_EPISODES = 32
 VALIDATION_FACTOR = 16  # times as many episodes as a network plays in training
 
 

@@ -1,10 +1,12 @@
 """Guards for foreign environments: those that do not run on our compiled core."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode
 
 from neuro_envs import UsageError
@@ -48,6 +50,13 @@ class EpisodeLengthGuard(gym.Wrapper[Any, Any, Any, Any]):
         self._steps += 1
         check_episode_length(self._steps, self._name)
         return self.env.step(action)
+
+
+def portable_spec(spec: EnvSpec) -> EnvSpec:
+    """For another process. That has another `__main__`, so it needs the class itself, and not "__main__:Name"."""
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        return replace(spec, entry_point=load_env_creator(spec.entry_point))
+    return spec
 
 
 def vector_form_matches(env_id: str, options: dict[str, Any], observation_space: Any, action_space: Any) -> bool:

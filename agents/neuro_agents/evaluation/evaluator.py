@@ -1,18 +1,24 @@
 """Playing a population: by the fused rollout where it fits, and otherwise step by step."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from functools import lru_cache, partial
 from itertools import islice
 from math import prod
+from time import monotonic
 from typing import Any
 
 import numpy as np
 
 from neuro_agents.common.deadline import OutOfTimeError, check_time
 from neuro_agents.common.foreign_envs import check_finite
+from neuro_agents.common.processes import usable_cores
 from neuro_agents.evaluation.vector_envs import NativeVectorEnv, SingleEnvs
+from neuro_agents.evaluation.workers import Played, Workers
 from neuro_agents.playing import Player, VectorEnv, play, turns
 from neuro_agents.policies import Policy
+from neuro_agents.policies.graph_policy import compiled_copy
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 from neuro_envs.core.batch import Batch, StepResult
@@ -23,12 +29,15 @@ from neuro_envs.devices import Array, backend_for, to_numpy
 MAX_OBSERVED_NUMBERS = 2**24  # in one step of them all
 MAX_VECTOR_ENVS = 2**16
 MAX_SINGLE_ENVS = 256  # foreign environments can be heavy, and gain little from more
+CHUNKS_PER_WORKER = 4  # of single environments, in one call to all the workers
 # How many one launch of the fused rollout plays. The clock is read between launches.
 FUSED_EPISODES_ON_CPU = 2**15
 FUSED_EPISODES_ON_GPU = 2**22
 # Episodes count as repeats if so many are alike for so many steps.
 COMPARED_EPISODES = 32
 COMPARED_STEPS = 1000
+
+_workers: ContextVar[tuple[Task, Policy, Workers] | None] = ContextVar("workers", default=None)
 
 
 class Evaluator:
@@ -97,6 +106,10 @@ class Evaluator:
                 return None
         return np.sort(np.unique(histories, return_index=True)[1])
 
+    def last_observations(self, networks: int) -> np.ndarray:
+        """Those that ended the episodes which so many networks have just played in single environments."""
+        return self._single_envs.observations.reshape(networks, -1, *self.task.shape)
+
     def _make_envs(self, count: int, every_step: bool) -> VectorEnv:
         if self.task.game:
             return Batch(self.task.game, count, self.backend.device, skip_forced_steps=not every_step)
@@ -124,6 +137,9 @@ class Evaluator:
         rows = self._max_envs // columns
         if self._rollout:
             rows = max(1, (FUSED_EPISODES_ON_CPU if self.backend.on_host else FUSED_EPISODES_ON_GPU) // len(seeds))
+        if workers := self._own_workers():
+            yield from self._play_with(workers, to_numpy(population), seeds, rows, columns)
+            return
         for row in range(0, len(population), rows):
             check_time()
             networks = population[row : row + rows]
@@ -133,6 +149,32 @@ class Evaluator:
                 yield self._against_each_of_pool(networks, seeds, columns)
             else:
                 yield self._in_columns(networks, seeds, columns)
+
+    def _own_workers(self) -> Workers | None:
+        """A callback may play something else in the middle of a run."""
+        task, policy, workers = _workers.get() or (None, None, None)
+        return workers if task is self.task and policy is self.policy else None
+
+    def _play_with(
+        self, workers: Workers, population: np.ndarray, seeds: np.ndarray, rows: int, columns: int
+    ) -> Iterator[Episodes]:
+        """Until the workers are ready, and if they fail, this process plays the same chunks as it would alone."""
+        last_seeds = seeds[(len(seeds) - 1) // columns * columns :]
+        row = 0
+        while row < len(population):
+            check_time()
+            networks = population[row : row + rows * CHUNKS_PER_WORKER * workers.ready]
+            episodes = workers.play(networks, seeds) if len(networks) else None
+            if episodes is None:
+                networks = population[row : row + rows]
+                began = monotonic()
+                episodes = self._in_columns(networks, seeds, columns)
+                last_episodes = episodes.map(lambda array: array[:, -len(last_seeds) :])
+                played = Played(networks, last_seeds, last_episodes, self.last_observations(len(networks)))
+                workers.note(played, monotonic() - began, len(population) * len(seeds))
+            self.tells_success |= workers.tells_success
+            row += len(networks)
+            yield episodes
 
     def _against_each_of_pool(self, networks: Array, seeds: np.ndarray, columns: int) -> Episodes:
         """As in the fused rollout, episode `e` is against member `e` of the pool, modulo its size."""
@@ -167,6 +209,24 @@ class Evaluator:
             return self._step_through(networks, seeds)
 
         return played.with_stats_from(replay, self.task.game.rules.every_step_stats)
+
+
+@contextmanager
+def on_every_core(task: Task, policy: Policy, device: str) -> Iterator[None]:
+    """Within the block, evaluators of this task and policy may start worker processes. None outlives it.
+
+    Games and vector forms need none. A module that torch runs has none, as its rounding depends on the batch.
+    """
+    cores = usable_cores()
+    if task.has_vector_form or policy.network is None or device != "cpu" or cores < 2:
+        yield
+        return
+    with closing(Workers(partial(Evaluator, task, compiled_copy(policy)), cores)) as workers:
+        token = _workers.set((task, policy, workers))
+        try:
+            yield
+        finally:
+            _workers.reset(token)
 
 
 def _is_fusable(opponent: Any) -> bool:

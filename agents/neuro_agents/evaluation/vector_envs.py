@@ -74,6 +74,11 @@ class SingleEnvs:
         spec = self._envs[0].spec
         return self._own_limit or (spec.max_episode_steps if spec else None)
 
+    @property
+    def observations(self) -> np.ndarray:
+        """The latest of each episode."""
+        return self._now.observations
+
     def _make(self) -> gym.Env[Any, Any]:
         """Without the wrappers that count steps and check the order of calls, as this does both once for all."""
         env = self._task.make(disable_env_checker=True)

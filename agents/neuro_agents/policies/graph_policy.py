@@ -66,3 +66,13 @@ class GraphPolicy(Policy):
         self._buffers = {name: tensor for name, tensor in tensors.items() if name not in self.shapes}
         check_shapes({name: tensors[name] for name in tensors if name in self.shapes}, self.shapes)
         return self.join(tensors)
+
+
+def compiled_copy(policy: Policy) -> Policy:
+    """A policy that plays as `policy` does, by its `network` alone. Another process can take it without torch."""
+    assert policy.network is not None
+    graph = policy.network.graph
+    bare = GraphPolicy(GraphArchitecture(name="compiled", tensors=(("weights", (graph.size,)),), graph=graph))
+    bare.preprocessing = policy.preprocessing
+    bare.clips_actions = policy.clips_actions
+    return bare

@@ -1,5 +1,6 @@
 """The loop as it trains an agent."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from neuro_agents.algorithms.base import Generation, State, Trainer, prefixed, u
 from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.opponents import SELF
 from neuro_agents.common.files import replacing
+from neuro_agents.evaluation.evaluator import on_every_core
 from neuro_agents.models.storage import is_storable, save
 from neuro_agents.runs.folder import RunFolder
 from neuro_agents.runs.loop import Loop
+from neuro_agents.runs.progress import OnProgress
 from neuro_agents.runs.validation import Leaders, Ranking, Validation
 
 
@@ -27,6 +30,11 @@ class Training(Loop):
         if job.self_opponent:
             job.self_opponent.forget()
         return trainer_class(job.algo)(job), Validation(job), job.first_weights() if job.start else None
+
+    def finish(self, on_progress: OnProgress | None = None) -> None:
+        job = self.job
+        with nullcontext() if job.cluster else on_every_core(job.task, job.policy, job.device):
+            super().finish(on_progress)
 
     def train(self, generation: int) -> Generation:
         latest = super().train(generation)
