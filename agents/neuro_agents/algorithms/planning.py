@@ -68,7 +68,7 @@ def plan_job(
     brought = as_policy(policy) or (start.policy if start else None)
     foreign = ForeignDefaults(task, brought, start is not None)
     if not resumed:
-        preset |= foreign.settings(trainer)
+        preset |= foreign.settings(name, trainer, given)
     checked = parse_settings(trainer.Settings, preset | given, name)
 
     chosen = trainer.choose_policy(task, checked, brought).for_task(task)
@@ -169,7 +169,7 @@ def _architecture_overrides(job: Job, is_brought: bool) -> dict[str, Override]:
 def _refuse_overridden(settings: Any, given: Mapping[str, Any], overrides: Mapping[str, Override]) -> None:
     for name in (name for name in overrides if name in given):
         value = getattr(settings, name)
-        is_off = not value and value == getattr(type(settings), name)
+        is_off = not value and value == getattr(type(settings), name) and overrides[name].value is not True
         if value != overrides[name].value and not is_off:
             raise UsageError(f"{name}={given[name]!r} would be ignored, as {overrides[name].reason}: leave it out")
 

@@ -55,7 +55,8 @@ class EpisodeLengthGuard(gym.Wrapper[Any, Any, Any, Any]):
 def portable_spec(spec: EnvSpec) -> EnvSpec:
     """For another process. That has another `__main__`, so it needs the class itself, and not "__main__:Name"."""
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        return replace(spec, entry_point=load_env_creator(spec.entry_point))
+        creator: Any = load_env_creator(spec.entry_point)
+        return replace(spec, entry_point=creator)
     return spec
 
 

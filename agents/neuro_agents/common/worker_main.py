@@ -15,7 +15,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller handles Ctrl-C, and then stops its workers
     sys.path[:] = sys.argv[1:]
     del sys.argv[1:]
-    with suppress(EOFError, OSError), open(os.dup(0), "rb") as calls, open(os.dup(1), "wb") as answers:
+    with suppress(EOFError, OSError), os.fdopen(os.dup(0), "rb") as calls, os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)  # what an environment prints goes to standard error
         while True:

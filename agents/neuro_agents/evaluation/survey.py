@@ -1,4 +1,4 @@
-"""What a few episodes of random play show of a foreign environment: its inputs' sizes, its episodes' length, its luck."""
+"""What random play shows of a foreign environment: the size of its inputs, the length of its episodes, its luck."""
 
 from itertools import islice
 from typing import NamedTuple
@@ -122,5 +122,6 @@ def survey(task: Task) -> Survey:
 
 
 def _halves_differ(step: StepResult) -> bool:
+    half = len(REPEAT_CHANCES)
     arrays = (step.observations, step.rewards, step.ended)
-    return not all(np.array_equal(*np.split(array, 2)) for array in arrays)
+    return not all(np.array_equal(array[:half], array[half:]) for array in arrays)
