@@ -12,6 +12,7 @@ from neuro_envs.core.episodes import Episodes, Stats
 from neuro_envs.core.forward import decide_rule
 from neuro_envs.core.game import Game, Observation, Rules, as_words
 from neuro_envs.core.graph import Graph
+from neuro_envs.core.kernels import NO_LIMIT
 from neuro_envs.core.layout import WeightArranger, layout
 from neuro_envs.core.network import Network
 from neuro_envs.core.reset_data import pack_reset_data
@@ -80,7 +81,7 @@ def rollout_body(rules: Rules, graph: Graph, opponent: Opponent | None, primitiv
 
     @rule
     def body(i: int, args: Any) -> None:
-        population, episodes, seeds, every_step, opponents, opponent_count, game, results = args
+        population, episodes, seeds, every_step, horizon, opponents, opponent_count, game, results = args
         template, table, reset_data = game
         returns, steps, successes, stats = results
         episode = i % episodes
@@ -105,7 +106,7 @@ def rollout_body(rules: Rules, graph: Graph, opponent: Opponent | None, primitiv
         open_episode(s)
         start(s, table, reset_data)
         total = np.float32(0)
-        while not s.over:
+        while not s.over and (s.steps < horizon or (has_opponent and s.waiting)):
             action = 0
             if has_opponent and s.waiting:  # a reply belongs to the step before it, and adds to its reward
                 action = opponent_chooses(s, opponent_weights, opponent_memory)
@@ -138,7 +139,10 @@ class Rollout:
     """Plays networks of one architecture on one game.
 
     If the game was made with a function as its opponent, networks of the architecture `opponent` reply in its place.
+    Set `horizon` to cut episodes off after so many steps. Such an episode has its return so far, and is no success.
     """
+
+    horizon: int | None = None
 
     def __init__(
         self, game: Game, network: Network | Graph, device: Any = "cpu", opponent: Network | Graph | None = None
@@ -176,23 +180,24 @@ class Rollout:
         population = self._arrange(population)
         opponents = self._arrange_opponents(opponents) if self._arrange_opponents else population[:1]
         seeds = self._backend.array(seeds, np.int64).reshape(-1) + 0  # a copy, which a replay can rely on
-        played = self._play(population, seeds, opponents)
+        horizon = NO_LIMIT if self.horizon is None else check_int("horizon", self.horizon, 1, NO_LIMIT)
+        played = self._play(population, seeds, opponents, horizon)
         if self._plays_every_step:
             return played
 
         def replay() -> Episodes:
             self._plays_every_step = True
-            return self._play(population, seeds, opponents)
+            return self._play(population, seeds, opponents, horizon)
 
         return played.with_stats_from(replay, self._rules.every_step_stats)
 
-    def _play(self, population: Array, seeds: Array, opponents: Array) -> Episodes:
+    def _play(self, population: Array, seeds: Array, opponents: Array, horizon: int) -> Episodes:
         backend = self._backend
         names = self._rules.stat_names
         count = check_int("networks times episodes", len(population) * len(seeds), 1, MAX_EPISODES)
         returns, steps, successes = (backend.empty(count, dtype) for dtype in (np.float32, np.int32, np.bool_))
         stats = backend.empty((count, len(names)), np.float32)
-        players = (population, len(seeds), seeds, int(self._plays_every_step), opponents, len(opponents))
+        players = (population, len(seeds), seeds, int(self._plays_every_step), horizon, opponents, len(opponents))
         self._kernel(count, *players, self._game_arrays, (returns, steps, successes, stats))
         played = Episodes(returns, steps, successes, Stats(names, lambda name: stats[:, names.index(name)]))
         return played.map(lambda array: array.reshape(-1, len(seeds)))
