@@ -18,7 +18,7 @@ from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.opponents import resolve_opponents
 from neuro_agents.algorithms.planning import Algo, algo_name, as_policy, fingerprints, plan_job
 from neuro_agents.algorithms.reference import parse_settings
-from neuro_agents.algorithms.settings import LIMITS
+from neuro_agents.algorithms.settings import ARCHITECTURE, LIMITS
 from neuro_agents.models.storage import load, plain, read_header
 from neuro_agents.policies import Policy
 from neuro_agents.runs.folder import CHECKPOINT_FILE, RunFolder, StoredJob
@@ -123,9 +123,11 @@ def _same_settings(
     """The run's settings with any new limits, and those limits."""
     settings_class = trainer_class(stored.algo).Settings
     new_limits = dict.fromkeys(LIMITS) if any(name in settings for name in LIMITS) else {}
-    merged = stored.settings | new_limits | settings
-    checked = plain(asdict(parse_settings(settings_class, merged, stored.algo)))
     defaults = plain(asdict(settings_class()))  # of settings that have no effect, or are new
+    # Today's presets must not fill in a setting that the run is older than.
+    unset = {name: value for name, value in defaults.items() if name not in ARCHITECTURE}
+    merged = unset | stored.settings | new_limits | settings
+    checked = plain(asdict(parse_settings(settings_class, merged, stored.algo)))
     asked = {name: checked[name] for name in settings if name not in LIMITS}
     refuse_changes(folder.path, defaults | stored.settings, asked)
     return merged, {name: checked[name] for name in new_limits}
