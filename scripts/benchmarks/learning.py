@@ -26,7 +26,8 @@ def solving(env: str, seeds: int, rate: float, seconds: float, device: str, labe
 def quick(device: str) -> Iterator[Row]:
     for level in (1, 2, 3):
         yield solving(f"jump-runner-{level}", 20, 0.999, 1, device)
-    run = na.evolve("jump-runner-4", device=device, population=16_384, hidden=16, generations=8, validate_every=99)
+    whole_courses: dict[str, Any] = {"population": 16_384, "hidden": 16, "episodes": 8, "rematches": 0, "horizon": None}
+    run = na.evolve("jump-runner-4", device=device, generations=8, validate_every=99, **whole_courses)
     milliseconds = 1000 * np.median(np.diff([record.seconds for record in run.history]))
     yield Row("A GA generation of 16,384 9-16-2 networks x 8 courses of level 4", f"{milliseconds:.3g} ms")
     if device == "cpu":

@@ -68,7 +68,7 @@ def test_settings_shows_each_ones_meaning_and_the_default_that_applies(run):
     shown = json.loads(run("settings jump-runner-4 --algo ppo --json")[1])
     assert (shown["envs"]["default"], shown["discount"]["other_names"]) == (256, {"Stable-Baselines3": "gamma"})
     assert not shown["convolutions"]["applies"]
-    assert "population = 1024\n    How many networks a generation has." in run("settings jump-runner-4")[1]
+    assert "population = 256\n    How many networks a generation has." in run("settings jump-runner-4")[1]
 
 
 def test_the_page_of_settings_is_up_to_date():

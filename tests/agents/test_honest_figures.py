@@ -98,6 +98,7 @@ def test_a_medians_interval_is_scipys(count):
         ("jump-runner-3", "classic", {}, {"rematches": 0.5}),
         ("jump-runner-3", "ppo", {"envs": 2, "generation_steps": 4}, {"batch_size": 64}),
         ("CartPole-v1", "ga", {}, {"rematches": 0.5}),
+        ("jump-runner-3", "snes", {}, {"scouting": 8}),
         ("CartPole-v1", "ppo", {}, {"opponents": ["hard"]}),
         ("CartPole-v1", "ga", {"population": 4}, {"goal_success": 0.9}),
         ("tic-tac-toe", "q-learning", {}, {"hidden": 8}),

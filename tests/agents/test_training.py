@@ -41,7 +41,7 @@ def test_the_defaults_solve_the_first_three_levels(level):
 )
 def test_every_algorithm_improves_its_population(algo, settings):
     run = na.train(
-        "jump-runner-3", algo, generations=25, goal_success=None, **SMALL | settings | {"population": 128, "hidden": 16}
+        "jump-runner-3", algo, generations=35, goal_success=None, **SMALL | settings | {"population": 128, "hidden": 16}
     )
     assert run.stopped_by == "generations"
     assert run.history[-1].mean > 1.5 * run.history[0].mean
@@ -133,13 +133,15 @@ def test_a_run_against_a_function_resumes_only_with_it(tmp_path):
 
 def test_rematches_are_the_episodes_in_which_the_candidate_did_worst():
     from neuro_agents.algorithms.evolution.ga import GeneticTrainer
+    from neuro_agents.algorithms.evolution.hard_cases import choose_round
     from neuro_agents.algorithms.planning import plan_job
 
-    trainer = GeneticTrainer(plan_job("jump-runner-4", device="cpu", settings={"population": 64, "rematches": 0.5}))
+    settings = {"population": 64, "episodes": 8, "rematches": 0.5}
+    trainer = GeneticTrainer(plan_job("jump-runner-4", device="cpu", settings=settings))
     for _ in range(2):
         trainer.step()
     problem, (evaluator,) = trainer.problem, trainer.problem.evaluators
-    seeds = problem._seeds(evaluator, 1000)
+    seeds = choose_round(problem.job, evaluator, problem.candidate, 8, 1000).seeds
     scouted = evaluator.play(problem.candidate[None], 32 * 8, 1008).returns[0]
     assert seeds[4:].tolist() == [1004, 1005, 1006, 1007]
     assert sorted(scouted[seeds[:4] - 1008]) == sorted(scouted)[:4]

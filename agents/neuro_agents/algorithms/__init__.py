@@ -6,7 +6,7 @@ from typing import Any
 ALGORITHMS = {
     "ga": ("evolution.ga:GeneticTrainer", "Genetic algorithm: tournaments, crossover, mutation, elitism"),
     "classic": ("evolution.classic:ClassicTrainer", "The original runner tutorial's genetic algorithm"),
-    "pgpe": ("evolution.strategies:PgpeTrainer", "Evolution strategy with mirrored samples and ranks"),
+    "pgpe": ("evolution.pgpe:PgpeTrainer", "Evolution strategy with mirrored samples and ranks"),
     "snes": ("evolution.strategies:SnesTrainer", "Separable natural evolution strategy"),
     "cmaes": ("evolution.strategies:CmaesTrainer", "Covariance matrix adaptation"),
     "neat": ("evolution.neat:NeatTrainer", "NEAT, which evolves the network's structure too; needs the extra `neat`"),

@@ -10,7 +10,7 @@ from evotorch.operators import CopyingOperator
 from pydantic import Field
 
 from neuro_agents.algorithms.base import Generation, State
-from neuro_agents.algorithms.evolution.base import EvolutionSettings, genes_and_scores
+from neuro_agents.algorithms.evolution.base import SearchSettings, genes_and_scores
 from neuro_agents.algorithms.evolution.ga import GeneticTrainer
 from neuro_agents.algorithms.evolution.operators import as_batch, cross_at_one_point, mutate
 from neuro_agents.algorithms.evolution.problem import Problem
@@ -28,12 +28,13 @@ INHERITED = 0.95  # of the next worse network's fitness
 
 
 @checked
-class ClassicSettings(EvolutionSettings):
+class ClassicSettings(SearchSettings):
     population: Annotated[int, Field(ge=2, le=10_000)] = 9
     episodes: Count = 1
     """How many courses each network plays. They stay the same for the whole run."""
     hidden: Annotated[tuple[Count], OneOrMore] = (original_json.HIDDEN,)
     activation: Activation = "sigmoid"
+    restart_after: Count | None = None
     mutation_rate: Rate = 0.05
     """The chance that each weight of a child mutates."""
     mutation_scale: Positive = 0.5
@@ -116,7 +117,8 @@ class ClassicTrainer(GeneticTrainer):
 
     @classmethod
     def overrides(cls, job: Job) -> dict[str, Override]:
-        return dict.fromkeys(["rematches", "recurrent"], Override("classic is the original's algorithm, as it is"))
+        later_ideas = ["rematches", "horizon", "scouting", "averaging", "restart_after", "recurrent"]
+        return dict.fromkeys(later_ideas, Override("classic is the original's algorithm, as it is"))
 
     def breeder(self) -> CopyingOperator:
         self._breeding = OriginalBreeding(self.problem, self.settings)

@@ -12,23 +12,19 @@ from evotorch.operators import CopyingOperator, OnePointCrossOver, SimulatedBina
 from pydantic import Field
 
 from neuro_agents.algorithms.base import State
-from neuro_agents.algorithms.evolution.base import EvolutionSettings, EvolutionTrainer, genes_and_scores
-from neuro_agents.algorithms.evolution.operators import UniformCrossOver, as_batch, cross_at_one_point, mutate
+from neuro_agents.algorithms.evolution.base import SearchSettings, SearchTrainer, genes_and_scores
+from neuro_agents.algorithms.evolution.operators import cross_at_one_point, cross_uniformly, mutate, tournament_winners
 from neuro_agents.algorithms.evolution.problem import Problem
 from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.settings import Positive, Rate
 from neuro_agents.common.checked import checked
 
-CROSSOVERS = {
-    "one-point": OnePointCrossOver,
-    "uniform": UniformCrossOver,
-    "sbx": partial(SimulatedBinaryCrossOver, eta=8),
-}
+EVOTORCH_CROSSOVERS = {"one-point": OnePointCrossOver, "sbx": partial(SimulatedBinaryCrossOver, eta=8)}
 Part = Annotated[float, Field(ge=0, le=0.4)]
 
 
 @checked
-class GeneticSettings(EvolutionSettings):
+class GeneticSettings(SearchSettings):
     tournament: Annotated[int, Field(ge=1, le=256)] = 8
     """Each parent is the best of so many networks drawn at random. More means harsher selection. EvoTorch:
     `tournament_size`."""
@@ -55,29 +51,47 @@ class NextGeneration(CopyingOperator):
         super().__init__(problem)
         self._settings = settings
         size = settings.population
-        self._elites = max(round(settings.elite * size), settings.elite > 0)
+        self._elites = max(round(settings.elite * size), int(settings.elite > 0))
         self._fresh = int(settings.fresh * size)
         self._children = size - self._elites - self._fresh
-        even = self._children + self._children % 2
-        self._cross = CROSSOVERS[settings.crossover](problem, tournament_size=settings.tournament, num_children=even)
 
     def _do(self, batch: SolutionBatch) -> SolutionBatch:
-        problem = self.problem
+        problem: Problem = self.problem
         settings = self._settings
         genes, scores = genes_and_scores(batch)
         ranking = scores.argsort(descending=True, stable=True)
-        children = self._cross(batch).access_values()[: self._children]
-        children = mutate(children, settings.mutation_rate, settings.mutation_scale, problem.generator)
-        fresh = cross_at_one_point(problem.random_genes(self._fresh), genes[ranking[:1]], problem.generator)
-        return as_batch(problem, genes[ranking[: self._elites]], children, fresh)
+        bred = problem.generate_batch(len(batch), empty=True)  # filled in place, as a population can take gigabytes
+        values = bred.access_values().set_(problem.empty_rows(len(batch)))
+        elites, children, fresh = values.split([self._elites, self._children, self._fresh])
+        torch.index_select(genes, 0, ranking[: self._elites], out=elites)
+        self._cross(batch, children)
+        mutate(children, settings.mutation_rate, settings.mutation_scale, problem.generator)
+        fresh.copy_(cross_at_one_point(problem.random_genes(self._fresh), genes[ranking[:1]], problem.generator))
+        return bred
+
+    def _cross(self, batch: SolutionBatch, children: torch.Tensor) -> None:
+        problem = self.problem
+        settings = self._settings
+        parents = len(children) + len(children) % 2
+        if settings.crossover == "uniform":
+            pairs = tournament_winners(problem, batch, settings.tournament, parents).view(2, -1)
+            cross_uniformly(genes_and_scores(batch)[0], pairs, children, problem.generator)
+        else:
+            cross = EVOTORCH_CROSSOVERS[settings.crossover]
+            crossed = cross(problem, tournament_size=settings.tournament, num_children=parents)(batch)
+            children.copy_(crossed.access_values()[: len(children)])
 
 
-class GeneticTrainer(EvolutionTrainer):
+class GeneticTrainer(SearchTrainer):
     Settings = GeneticSettings
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.problem.keeps_scores = True  # EvoTorch asks again for those of its first population, also after a resume
+        self.restart()
+
+    def restart(self) -> None:
+        self._is_scored = False
         self.search = GeneticAlgorithm(
             self.problem, popsize=self.settings.population, operators=[self.breeder()], elitist=False, re_evaluate=False
         )
@@ -86,10 +100,11 @@ class GeneticTrainer(EvolutionTrainer):
         return NextGeneration(self.problem, self.settings)
 
     def evolve(self) -> tuple[torch.Tensor, torch.Tensor]:
-        if self.problem.rounds:
+        if self._is_scored:
             self.search.step()
         else:  # the random population is the first generation
             self.problem.evaluate(self.search.population)
+            self._is_scored = True
         genes, scores = genes_and_scores(self.search.population)
         return genes[scores.argmax()], scores
 
@@ -101,3 +116,4 @@ class GeneticTrainer(EvolutionTrainer):
         super().restore(state)
         self.search.population.set_values(self.tensor(state["genes"]))
         self.search.population.set_evals(self.tensor(state["scores"]))
+        self._is_scored = True

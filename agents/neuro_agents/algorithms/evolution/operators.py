@@ -4,7 +4,9 @@ from math import sqrt
 
 import torch
 from evotorch import Problem, SolutionBatch
-from evotorch.operators import CrossOver
+
+CPU_BLOCK_GENES = 2**16  # parents are crossed in blocks that stay in the processor's cache
+GPU_BLOCK_GENES = 2**25
 
 
 def as_batch(problem: Problem, *genes: torch.Tensor) -> SolutionBatch:
@@ -13,26 +15,45 @@ def as_batch(problem: Problem, *genes: torch.Tensor) -> SolutionBatch:
     return batch
 
 
-class UniformCrossOver(CrossOver):
-    """Each gene comes from either parent, by the toss of a coin."""
+def tournament_winners(problem: Problem, batch: SolutionBatch, size: int, count: int) -> torch.Tensor:
+    """The index of the best of `size` random solutions, for each of `count` tournaments.
 
-    def _do_cross_over(self, parents_a: torch.Tensor, parents_b: torch.Tensor) -> SolutionBatch:
-        # A masked XOR swap on the genes' bits, written straight into the batch. `torch.where` is several times slower.
-        batch = SolutionBatch(self.problem, 2 * len(parents_a), empty=True)
-        first_children, second_children = batch.access_values().view(torch.int32).chunk(2)
-        parents_a = parents_a.view(torch.int32)
-        parents_b = parents_b.view(torch.int32)
-        torch.bitwise_xor(parents_a, parents_b, out=second_children)
-        second_children &= first_children.copy_(coin_tosses(parents_a, self.problem.generator)).neg_()
-        torch.bitwise_xor(parents_b, second_children, out=first_children)
-        second_children ^= parents_a
-        return batch
+    EvoTorch's tournaments return copies of the winners, which take longer to make than the children do.
+    """
+    ranks = batch.utility(ranking_method="centered")
+    entrants = problem.make_randint((count, size), n=len(batch))
+    return entrants.gather(1, ranks[entrants].argmax(1, keepdim=True))[:, 0]
+
+
+def cross_uniformly(
+    genes: torch.Tensor, pairs: torch.Tensor, children: torch.Tensor, generator: torch.Generator
+) -> None:
+    """Fill `children` with genes from either parent, by the toss of a coin. `pairs` has the indices (2, count).
+
+    Each pair has two children, `count` rows apart, which get opposite genes. The very last may be left out.
+    """
+    count = pairs.shape[1]
+    length = genes.shape[1]
+    tosses = coin_tosses(genes[:1].expand(count, -1), generator)
+    rows = max(1, (GPU_BLOCK_GENES if genes.is_cuda else CPU_BLOCK_GENES) // length)
+    # A masked XOR swap on the genes' bits. `torch.where` is several times slower.
+    bits = genes.view(torch.int32)
+    first_children = children.view(torch.int32)[:count]
+    second_children = children.view(torch.int32)[count:]
+    for start in range(0, count, rows):
+        block = slice(start, start + rows)
+        parents_a = bits.index_select(0, pairs[0, block])
+        parents_b = bits.index_select(0, pairs[1, block])
+        swaps = tosses[block].int().neg_().bitwise_and_(parents_a ^ parents_b)
+        torch.bitwise_xor(parents_b, swaps, out=first_children[block])
+        second = second_children[block]
+        torch.bitwise_xor(parents_a[: len(second)], swaps[: len(second)], out=second)
 
 
 def coin_tosses(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     """Random booleans, eight from each random number, as drawing numbers is the slowest part of a crossover."""
     words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device).random_(generator=generator)
-    return (words.view(torch.uint8)[: like.numel()] & 1).view(torch.bool).view(like.shape)
+    return (words.view(torch.uint8)[: like.numel()].bitwise_and_(1)).view(torch.bool).view(like.shape)
 
 
 def cross_at_one_point(parents_a: torch.Tensor, parents_b: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
@@ -55,6 +76,6 @@ def mutate(genes: torch.Tensor, rate: float, scale: float, generator: torch.Gene
     size = genes.numel()
     enough = int(size * rate + 8 * sqrt(size * rate) + 8)
     gaps = torch.empty(enough, device=genes.device).geometric_(rate, generator=generator)
-    positions = gaps.clamp_(1, size + 1).long().cumsum(0).clamp_(max=size + 1) - 1
+    positions = gaps.clamp_(1, size + 1).long().cumsum_(0).clamp_(max=size + 1).sub_(1)
     noise = gaps.normal_(0, scale, generator=generator).mul_(positions < size)
     return genes.view(-1).index_add_(0, positions.clamp_(max=size - 1), noise).view(genes.shape)

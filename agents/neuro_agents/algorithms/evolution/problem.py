@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
+from math import isfinite
 from typing import Any
 
 import evotorch
@@ -11,24 +12,23 @@ import torch
 from evotorch import SolutionBatch
 
 from neuro_agents.agent import Agent
+from neuro_agents.algorithms.evolution.hard_cases import Round, TrainingEvaluator, choose_round
 from neuro_agents.algorithms.fitness import Fitness, shaped
 from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.planning import plan_job
 from neuro_agents.common.deadline import seconds_left, time_allowed
 from neuro_agents.common.seeds import derive
-from neuro_agents.evaluation.evaluator import Evaluator
 from neuro_agents.policies import Policy
 from neuro_agents.policies.threads import threads_for
 from neuro_agents.task import Env, Task
 from neuro_envs import UsageError
-from neuro_envs.core.rollout import Episodes, consecutive_seeds
-from neuro_envs.devices import to_numpy
+from neuro_envs.core.rollout import Episodes
+from neuro_envs.devices import backend_for, to_numpy
 
 logging.getLogger("evotorch").setLevel(logging.WARNING)  # it prints four lines for every problem
 
 MAX_GENES = 2**29  # of the whole population: 2 GB, of which a generation holds several copies
 MAX_EPISODES = 2**28  # in one generation
-SCOUTED = 32  # for `rematches`: episodes that the candidate plays for each one that the population will
 PROBLEM_SETTINGS = ("hidden", "activation", "recurrent", "convolutions", "episodes", "opponents", "loss_cost")
 
 
@@ -53,12 +53,21 @@ class GeneProblem(evotorch.Problem):
         self.steps = 0
         self.origin = torch.tensor(origin, device=job.device)
         self.spread = torch.tensor(spread, device=job.device)
+        self._allocators = lru_cache(maxsize=2)(_allocator)
 
     def score(self, weights: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
 
     def weights(self, genes: torch.Tensor) -> torch.Tensor:
-        return torch.addcmul(self.origin, self.spread, genes)
+        out = self.empty_rows(len(genes)) if genes.ndim == 2 else None
+        return torch.addcmul(self.origin, self.spread, genes, out=out)
+
+    def empty_rows(self, count: int) -> torch.Tensor:
+        """Room for so many solutions. On the CPU it is reused, as new memory costs more than the arithmetic in it."""
+        shape = (count, len(self.origin))
+        if self.origin.is_cpu:
+            return torch.from_numpy(self._allocators(shape)())
+        return self.origin.new_empty(shape)
 
     def random_genes(self, count: int) -> torch.Tensor:
         shape = (count, len(self.origin))
@@ -68,7 +77,7 @@ class GeneProblem(evotorch.Problem):
         """Score a population in a new round."""
         self.rounds += 1
         scores = self.score(self.weights(genes))
-        if not scores.isfinite().all():
+        if not isfinite(scores.sum(dtype=torch.float64)):
             raise UsageError("a fitness is NaN or infinite: check the rewards, or the data and fitness function")
         return scores
 
@@ -83,6 +92,10 @@ class GeneProblem(evotorch.Problem):
 
     def _evaluate_batch(self, batch: SolutionBatch) -> None:
         batch.set_evals(self.fitness_of(batch.access_values(keep_evals=True)))
+
+
+def _allocator(shape: tuple[int, int]) -> Callable[[], np.ndarray]:
+    return backend_for("cpu").allocator(shape, np.float32)
 
 
 def _check_total(population: int, each: int, what: str, limit: int) -> None:
@@ -126,20 +139,21 @@ class Problem(GeneProblem):
             evaluator.warm_up()
         if job.cluster:
             self._map = job.cluster.start(partial(_evaluators, job.training_tasks(), job.policy, job.cluster.device))
-            list(self._map(_play_on_worker, [(0, job.policy.origin()[None], np.zeros(1, int))] * job.cluster.workers))
+            warm_up = (0, job.policy.origin()[None], Round(np.zeros(1, int), None, 0))
+            list(self._map(_play_on_worker, [warm_up] * job.cluster.workers))
 
     def __call__(self, solutions: Any) -> Any:
         """The fitness of each row of `solutions`, or of a single solution. NumPy gives NumPy, and torch gives torch."""
-        genes = self._as_genes(solutions)
         with threads_for(self.job.policy):
+            genes = self._as_genes(solutions)
             scores = self.fitness_of(genes.reshape(-1, self.solution_length))
         return _like(solutions, scores.reshape(genes.shape[:-1]))
 
     def play(self, solutions: Any) -> Episodes:
         """The `returns`, `steps`, `successes` and `stats` of new episodes, each of shape (solutions, episodes)."""
-        genes = self._as_genes(solutions).reshape(-1, self.solution_length)
-        self.rounds += 1
         with threads_for(self.job.policy):
+            genes = self._as_genes(solutions).reshape(-1, self.solution_length)
+            self.rounds += 1
             played = Episodes.joined(self._play(self.weights(genes)), axis=1)
         return played.map(lambda array: _like(solutions, torch.as_tensor(array)))
 
@@ -155,7 +169,8 @@ class Problem(GeneProblem):
         parts = self._play(weights)
         job = self.job
         fitness = (shaped(part, job.fitness, job.settings.loss_cost) for part in parts)
-        scores = torch.stack([torch.as_tensor(part, device=self.device).mean(1) for part in fitness]).mean(0)
+        means = [torch.as_tensor(part, device=self.device).mean(1) for part in fitness]
+        scores = means[0] if len(means) == 1 else torch.stack(means).mean(0)
         if job.self_opponent and self._is_standalone:  # in a run, the loop does this with the generation's candidate
             job.self_opponent.remember(to_numpy(weights[scores.argmax()]), self.rounds)
         return scores
@@ -168,42 +183,34 @@ class Problem(GeneProblem):
         if genes.ndim not in (1, 2) or genes.shape[-1] != self.solution_length or not genes.numel():
             raise UsageError(f"solutions must have shape (count, {self.solution_length}), not {tuple(genes.shape)}")
         _check_total(genes.numel() // self.solution_length, self.job.settings.episodes, "episodes", MAX_EPISODES)
-        if not genes.sum().isfinite():
+        if not isfinite(genes.sum()):
             raise UsageError("a solution has numbers that are NaN or infinite")
         return genes
 
     def _play(self, weights: torch.Tensor) -> list[Episodes]:
         """This round's episodes against each opponent."""
+        job = self.job
+        episodes = -(-job.settings.episodes // len(self.evaluators))
+        candidate = self.candidate if self.rounds > 1 else None
         parts = []
         for k, evaluator in enumerate(self.evaluators):
-            seeds = self._seeds(evaluator, derive(self.job.seed, "training", self.rounds, k))
-            if self.job.cluster:
-                parts.append(self._play_on_workers(k, to_numpy(weights), seeds))
+            chosen = choose_round(job, evaluator, candidate, episodes, derive(job.seed, "training", self.rounds, k))
+            self.steps += chosen.scouting_steps
+            if job.cluster:
+                parts.append(self._play_on_workers(k, to_numpy(weights), chosen))
             else:
-                parts.append(evaluator.on_seeds(weights, seeds))
+                evaluator.cut_off_at(chosen.horizon)
+                parts.append(evaluator.on_seeds(weights, chosen.seeds))
             self.steps += int(parts[-1].steps.sum())
         return parts
 
-    def _play_on_workers(self, k: int, weights: np.ndarray, seeds: np.ndarray) -> Episodes:
+    def _play_on_workers(self, k: int, weights: np.ndarray, chosen: Round) -> Episodes:
         job = self.job
-        group = self.evaluators[k].inseparable(len(seeds))
+        group = self.evaluators[k].inseparable(len(chosen.seeds))
         size = group * -(-len(weights) // (group * job.cluster.workers))
-        rest = (seeds, job.self_opponent and job.self_opponent.state(), job.fitness is not None, seconds_left())
+        rest = (chosen, job.self_opponent and job.self_opponent.state(), job.fitness is not None, seconds_left())
         calls = [(k, weights[row : row + size], *rest) for row in range(0, len(weights), size)]
         return Episodes.joined(list(self._map(_play_on_worker, calls)), axis=0)
-
-    def _seeds(self, evaluator: Evaluator, first: int) -> np.ndarray:
-        """Hard example mining: a rare mistake costs too little for selection to notice, unless it is sought out."""
-        job = self.job
-        episodes = -(-job.settings.episodes // len(self.evaluators))
-        rematches = round(job.settings.rematches * episodes) if self.rounds > 1 else 0
-        seeds = consecutive_seeds(first, episodes)
-        if rematches:
-            scouted = evaluator.play(self.candidate[None], SCOUTED * episodes, first + episodes)
-            self.steps += int(scouted.steps.sum())
-            worst_first = to_numpy(shaped(scouted, job.fitness, 1))[0].argsort(kind="stable")
-            seeds[:rematches] = first + episodes + worst_first[:rematches]
-        return seeds
 
 
 def _like(given: Any, result: torch.Tensor) -> Any:
@@ -212,15 +219,15 @@ def _like(given: Any, result: torch.Tensor) -> Any:
     return result.to(given.device) if isinstance(given, torch.Tensor) else to_numpy(result)
 
 
-def _evaluators(tasks: list[Task], policy: Policy, device: str) -> list[Evaluator]:
-    return [Evaluator(task, policy, device) for task in tasks]
+def _evaluators(tasks: list[Task], policy: Policy, device: str) -> list[TrainingEvaluator]:
+    return [TrainingEvaluator(task, policy, device) for task in tasks]
 
 
 def _play_on_worker(
-    evaluators: list[Evaluator],
+    evaluators: list[TrainingEvaluator],
     k: int,
     weights: np.ndarray,
-    seeds: np.ndarray,
+    chosen: Round,
     hall_of_fame: Mapping[str, np.ndarray] | None = None,
     with_stats: bool = False,
     seconds: float = np.inf,
@@ -228,6 +235,7 @@ def _play_on_worker(
     restore: Callable[..., None] | None = getattr(evaluators[k].opponent, "restore", None)
     if hall_of_fame and restore:
         restore(hall_of_fame)
-    with time_allowed(seconds):
-        played = evaluators[k].on_seeds(np.array(weights), np.array(seeds)).map(to_numpy)  # Ray's arrays are read-only
+    evaluators[k].cut_off_at(chosen.horizon)
+    with time_allowed(seconds):  # copies, as Ray's arrays are read-only
+        played = evaluators[k].on_seeds(np.array(weights), np.array(chosen.seeds)).map(to_numpy)
         return Episodes(*played, stats=dict(played.stats) if with_stats else {})

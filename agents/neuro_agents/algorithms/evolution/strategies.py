@@ -1,21 +1,23 @@
-"""EvoTorch's evolution strategies. Each moves one centre, which is its candidate."""
+"""Evolution strategies, which move one centre as their candidate: what they share, and EvoTorch's SNES and CMA-ES."""
 
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from evotorch.algorithms import CMAES, PGPE, SNES
-from pydantic import Field
+from evotorch.algorithms import CMAES, SNES
 
 from neuro_agents.algorithms.base import State, prefixed, under
-from neuro_agents.algorithms.evolution.base import MAX_POPULATION, EvolutionSettings, EvolutionTrainer, genes_and_scores
+from neuro_agents.algorithms.evolution.base import (
+    SearchSettings,
+    SearchTrainer,
+    genes_and_scores,
+)
 from neuro_agents.algorithms.evolution.operators import as_batch
 from neuro_agents.algorithms.job import Job, Override
-from neuro_agents.algorithms.optimisers import optimiser_state, restore_optimiser
-from neuro_agents.algorithms.settings import Positive, Rate
+from neuro_agents.algorithms.settings import Positive
 from neuro_agents.common.checked import checked
 
 FULL_COVARIANCE_UP_TO = 2_000  # weights; beyond that, CMA-ES keeps only the diagonal
@@ -25,35 +27,28 @@ MAX_CONDITION = 1e5  # the ratio of the largest eigenvalue to the smallest, in a
 
 
 @checked
-class StrategySettings(EvolutionSettings):
+class StrategySettings(SearchSettings):
     noise: Positive = 0.5
     """The standard deviation of the first samples around the centre of the search. EvoTorch: `stdev_init`."""
 
 
-@checked
-class PgpeSettings(StrategySettings):
-    population: Annotated[int, Field(ge=4, le=MAX_POPULATION, multiple_of=2)] = 256
-    learning_rate: Positive = 0.1
-    """The step size of Adam, which moves the centre. EvoTorch: `center_learning_rate`."""
-    noise_learning_rate: Rate = 0.1
-    """How quickly the standard deviation adapts. With 0 it stays as it is. EvoTorch: `stdev_learning_rate`."""
-    weight_decay: Rate = 0
-    """The fraction of the centre's weights that each generation removes."""
+class StrategyTrainer(SearchTrainer):
+    """A subclass supplies `begin`. Unless it has an `evolve` of its own, that makes EvoTorch's algorithm."""
 
-
-class StrategyTrainer(EvolutionTrainer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._begin(self.problem.generate_values(1)[0])
+        self.restart()
 
-    def _begin(self, centre: torch.Tensor) -> None:
-        self.centre = centre
-        self.search = self.algorithm(
-            popsize=self.settings.population, stdev_init=self.settings.noise, center_init=centre
-        )
+    def restart(self) -> None:
+        self.centre = self.problem.generate_values(1)[0]
+        self.begin()
 
     @abstractmethod
-    def algorithm(self, **common: Any) -> Any: ...
+    def begin(self) -> None:
+        """Set up a search around `centre`."""
+
+    def search_options(self) -> dict[str, Any]:
+        return {"popsize": self.settings.population, "stdev_init": self.settings.noise, "center_init": self.centre}
 
     def evolve(self) -> tuple[torch.Tensor, torch.Tensor]:
         self.search.step()
@@ -71,15 +66,19 @@ class StrategyTrainer(EvolutionTrainer):
         return super().state() | {"centre": self.centre}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._begin(self.tensor(state["centre"]).reshape(self.centre.shape))
+        self.centre = self.tensor(state["centre"]).reshape(self.centre.shape)
+        self.begin()
         super().restore(state)  # last, as beginning draws random numbers
 
 
-class GaussianTrainer(StrategyTrainer):
-    """SNES and PGPE. A step first learns from the last population, so that belongs to the state."""
+class SnesTrainer(StrategyTrainer):
+    """A step first learns from the last population, so that belongs to the state."""
 
-    def noise_bounds(self) -> dict[str, float]:
-        return {"stdev_min": self.settings.noise / NOISE_RANGE, "stdev_max": self.settings.noise * NOISE_RANGE}
+    Settings = StrategySettings
+
+    def begin(self) -> None:
+        bounds = {"stdev_min": self.settings.noise / NOISE_RANGE, "stdev_max": self.settings.noise * NOISE_RANGE}
+        self.search = SNES(self.problem, **bounds, **self.search_options())
 
     def state(self) -> State:
         if self.search.population is None:
@@ -96,52 +95,6 @@ class GaussianTrainer(StrategyTrainer):
             search._population = as_batch(self.problem, self.tensor(state["genes"]))
             search._population.set_evals(self.tensor(state["scores"]))
             search._first_iter = False
-
-
-class DecayingAdam:
-    """An optimiser as EvoTorch's strategies call it, with the decoupled weight decay of AdamW."""
-
-    def __init__(self, centre: torch.Tensor, rate: float, decay: float) -> None:
-        self.centre = centre.clone()
-        self.adam = torch.optim.AdamW([self.centre], rate, weight_decay=decay / rate, maximize=True)
-
-    def ascent(self, gradient: torch.Tensor) -> torch.Tensor:
-        before = self.centre.clone()
-        self.centre.grad = gradient
-        self.adam.step()
-        return self.centre - before
-
-
-class PgpeTrainer(GaussianTrainer):
-    Settings = PgpeSettings
-
-    def algorithm(self, **common: Any) -> Any:
-        settings = self.settings
-        self._optimiser = DecayingAdam(self.centre, settings.learning_rate, settings.weight_decay)
-        return PGPE(
-            self.problem,
-            optimizer=self._optimiser,
-            center_learning_rate=settings.learning_rate,
-            stdev_learning_rate=settings.noise_learning_rate,
-            **self.noise_bounds(),
-            **common,
-        )
-
-    def state(self) -> State:
-        # Adam's own copy of the centre differs from EvoTorch's by rounding.
-        return super().state() | optimiser_state(self._optimiser.adam) | {"adam_centre": self._optimiser.centre.clone()}
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        super().restore(state)
-        self._optimiser.centre.copy_(self.tensor(state.get("adam_centre", state["centre"])))
-        restore_optimiser(self._optimiser.adam, state)
-
-
-class SnesTrainer(GaussianTrainer):
-    Settings = StrategySettings
-
-    def algorithm(self, **common: Any) -> Any:
-        return SNES(self.problem, **self.noise_bounds(), **common)
 
 
 class LeanCmaes(CMAES):
@@ -193,10 +146,11 @@ class LeanCmaes(CMAES):
 class CmaesTrainer(StrategyTrainer):
     Settings = StrategySettings
 
-    def algorithm(self, **common: Any) -> Any:
+    def begin(self) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "To copy construct")  # EvoTorch's own call of torch.tensor
-            return LeanCmaes(self.problem, separable=self.policy.size > FULL_COVARIANCE_UP_TO, **common)
+            separable = self.policy.size > FULL_COVARIANCE_UP_TO
+            self.search = LeanCmaes(self.problem, separable=separable, **self.search_options())
 
     def state(self) -> State:
         tensors = {name: torch.as_tensor(getattr(self.search, name)) for name in LeanCmaes.STATE}
