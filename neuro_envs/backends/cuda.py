@@ -7,6 +7,7 @@ compiler's own launcher takes over a hundred, and it works inside a caller's CUD
 import threading
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from pathlib import Path
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -14,14 +15,17 @@ import numpy as np
 import torch
 
 from neuro_envs.backends.base import Backend, Kernel, Primitives
-from neuro_envs.backends.compiler import RULES, Array, State, int64, may_hold_rules, names_in, rule
+from neuro_envs.backends.compiler import RULES, Array, State, fingerprint, int64, may_hold_rules, names_in, rule
+from neuro_envs.backends.disk_cache import cached_binary
 from neuro_envs.errors import import_extra
 
 mlir: Any = import_extra("numba_cuda_mlir", "cuda")
 cuda: Any = import_extra("numba_cuda_mlir.cuda", "cuda")
 compiler: Any = import_extra("numba_cuda_mlir.compiler", "cuda")
 extending: Any = import_extra("numba_cuda_mlir.extending", "cuda")
+tools: Any = import_extra("numba_cuda_mlir.tools", "cuda")
 driver: Any = import_extra("cuda.bindings.driver", "cuda")
+nvjitlink: Any = import_extra("cuda.bindings.nvjitlink", "cuda")
 
 BLOCK = 32  # threads: one warp, so that a long episode holds up as few others as possible
 SHARED_ROW_BYTES = 640  # the longest row of output that goes through shared memory
@@ -121,7 +125,23 @@ def _device_function(function: FunctionType) -> Any:
 
 
 def compile_kernel(body: Callable[[int, Any], None], args: tuple[Any, ...]) -> bytes:
-    """Machine code that runs `body` on the current GPU, for arguments typed like `args`."""
+    """Machine code that runs `body` on the current GPU, for arguments typed like `args`. It is cached on disk."""
+    signature = mlir.types.void(mlir.types.int64, _type_of(args))
+
+    def build() -> bytes:
+        return compiler.compile_cubin(_entry_point(body), signature)
+
+    digest = fingerprint((body, str(signature), tools.get_gpu_compute_capability(tuple), _compiler_versions()))
+    build.__qualname__ = f"kernel_{digest}"  # the name is the key in the disk cache
+    return cached_binary(build)
+
+
+def _compiler_versions() -> tuple[Any, ...]:
+    """Of all that a rule passes through: this file, numba-cuda-mlir, the CUDA toolkit and its linker."""
+    return Path(__file__).read_bytes(), mlir.__version__, tools.get_cuda_runtime_version(), nvjitlink.version()
+
+
+def _entry_point(body: Callable[[int, Any], None]) -> Callable[[int, Any], None]:
     run = _device_function(body)
 
     def kernel(count: int, args: Any) -> None:
@@ -129,7 +149,7 @@ def compile_kernel(body: Callable[[int, Any], None], args: tuple[Any, ...]) -> b
         if i < count:
             run(i, args)
 
-    return compiler.compile_cubin(kernel, mlir.types.void(mlir.types.int64, _type_of(args)))
+    return kernel
 
 
 def _type_of(arg: Any) -> Any:

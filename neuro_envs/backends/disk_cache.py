@@ -1,4 +1,4 @@
-"""The cache of compiled CPU code: Numba's, with our own keys and a checksum on each file."""
+"""The cache of compiled code, for both devices: Numba's, with our own keys and a checksum on each file."""
 
 import hashlib
 import io
@@ -10,6 +10,7 @@ from typing import Any
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 CHECKSUM_BYTES = 16
+BINARY = "binary"  # the one key in the index of a GPU kernel
 
 
 def _checksum(content: bytes) -> bytes:
@@ -61,3 +62,17 @@ class FingerprintCache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk: the kernel works all the same
             super().save_overload(sig, data)
+
+
+def cached_binary(build: Callable[[], bytes]) -> bytes:
+    """The result of `build`, kept on disk under its name, which must hold the fingerprint of all that it depends on."""
+    try:
+        files = FingerprintCache(build)._cache_file
+    except RuntimeError:  # no folder is writable: compile in every process
+        return build()
+    binary = files.load(BINARY)
+    if binary is None:
+        binary = build()
+        with suppress(OSError):
+            files.save(BINARY, binary)  # writes a temporary file and renames it, so no reader sees half of one
+    return binary

@@ -1,6 +1,11 @@
 """The GPU gives what the CPU gives. Without one, its kernels are still compiled."""
 
+import subprocess
+import sys
+from unittest.mock import patch
+
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 import torch
@@ -59,6 +64,80 @@ def test_the_kernel_behind_act_compiles(compiled):
     policy = DensePolicy(Network((3, 4, 1), head="scorer"))
     policy.batch_forward(np.zeros((1, policy.size)), compiled[1])(np.zeros((2, 5, 3)), np.ones((2, 5)), None)
     assert compiled[0][0].startswith(b"\x7fELF")
+
+
+def add_one(i, args):
+    args[0][i] += 1
+
+
+def add_two(i, args):
+    args[0][i] += 2
+
+
+@pytest.fixture
+def compiles(compiled, tmp_path, monkeypatch):
+    """`compiles(body, dtype)` asks for a kernel, and tells whether it was missing from a cache that began empty."""
+    from neuro_envs.backends import cuda
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    built = set()
+
+    def compiles(body=add_one, dtype=torch.int64):
+        with patch.object(cuda.compiler, "compile_cubin", wraps=cuda.compiler.compile_cubin) as compiler:
+            binary = cuda.compile_kernel(body, (torch.zeros(1, dtype=dtype),))
+        assert binary.startswith(b"\x7fELF")
+        assert compiler.called or binary in built
+        built.add(binary)
+        return compiler.called
+
+    return compiles
+
+
+def test_a_kernel_is_cached_for_its_rules_types_gpu_and_compiler(compiles, monkeypatch):
+    from neuro_envs.backends import cuda
+
+    assert [compiles(), compiles()] == [True, False]
+    assert compiles(add_two)
+    assert compiles(dtype=torch.int32)
+    with monkeypatch.context() as changed:
+        changed.setattr(cuda.tools, "get_gpu_compute_capability", lambda kind=str: (8, 0) if kind is tuple else "sm_80")
+        assert compiles()
+    with monkeypatch.context() as changed:
+        changed.setattr(cuda.mlir, "__version__", "another")
+        assert compiles()
+    assert not compiles()
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_kernel_is_compiled_again_and_repaired(compiles, tmp_path, suffix):
+    compiles()
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    assert [compiles(), compiles()] == [True, False]
+
+
+@pytest.mark.parametrize("write", ["tempfile.TemporaryFile", "os.replace"], ids=["read-only", "disk-full"])
+def test_a_kernel_that_cannot_be_stored_works_all_the_same(compiles, tmp_path, write):
+    with patch(write, side_effect=OSError):
+        assert [compiles(), compiles()] == [True, True]
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_another_process_gets_the_same_fingerprints():
+    pytest.importorskip("numba_cuda_mlir")
+    code = """
+import neuro_envs
+from neuro_envs.backends import compiler, cuda
+from neuro_envs.core import kernels, network, rollout
+rules = neuro_envs.make_game("jump-runner-3").rules
+plays = rollout.rollout_body(rules, network.Network((9, 2)).graph, None, cuda.PRIMITIVES)
+digest = compiler.fingerprint((plays, kernels.step_body(rules, cuda.PRIMITIVES)))
+"""
+    here = {}
+    exec(code, here)
+    assert subprocess.check_output([sys.executable, "-c", f"{code}print(digest)"], text=True).strip() == here["digest"]
 
 
 def traced(env, module, **options):
