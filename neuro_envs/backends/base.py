@@ -60,7 +60,7 @@ class Backend(ABC):
 
     @abstractmethod
     def allocator(self, shape: tuple[int, ...], dtype: type) -> Callable[[], Array]:
-        """A function that does `empty(shape, dtype)`, as fast as possible when it is called on every step."""
+        """A function that does `empty(shape, dtype)`, fast enough for every step, and aligned if it is large."""
 
     @abstractmethod
     def take_columns(self, matrix: Array, indices: Array) -> Array:

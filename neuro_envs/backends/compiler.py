@@ -64,9 +64,25 @@ class RuleCompiler(Compiler):
         return super().compile_extra(function)
 
 
+class _NoAliasCompiler(Compiler):
+    """Not a `RuleCompiler`: the rules that this one calls must be inlined into it first, or they miss the promise."""
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.flags.noalias = True
+        return super().compile_extra(function)
+
+
 def cpu_rule(function: F) -> F:
     """Make a function callable from compiled CPU code. It stays callable from Python."""
     return register_jitable(forceinline=True, pipeline_class=RuleCompiler, **CPU_OPTIONS)(function)
+
+
+def no_alias_rule(function: F) -> F:
+    """A CPU rule whose arguments share no memory, as with C's `restrict`.
+
+    LLVM can then move its loads past its stores, and so join them into whole vectors.
+    """
+    return register_jitable(forceinline=True, pipeline_class=_NoAliasCompiler, **CPU_OPTIONS)(function)
 
 
 def rule(function: F) -> F:

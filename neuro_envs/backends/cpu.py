@@ -1,9 +1,9 @@
 """The CPU back end: Numba kernels that release the GIL."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
-from math import ceil
+from math import ceil, prod
+from sys import getrefcount, maxsize
 from time import perf_counter
 from typing import Any
 
@@ -12,12 +12,12 @@ import numpy as np
 
 from neuro_envs.backends import simd
 from neuro_envs.backends.base import Backend, Kernel, Primitives, to_numpy
-from neuro_envs.backends.compiler import CPU_OPTIONS, Array, Compiled, RuleCompiler, State, fingerprint, rule
+from neuro_envs.backends.compiler import CPU_OPTIONS, Array, Compiled, RuleCompiler, State, fingerprint, no_alias_rule
 from neuro_envs.backends.memory import CACHE_LINE, row_of, stack_array, state_view
 from neuro_envs.backends.thread_pool import POOL, THREADS, parallel_for
 
 # When a kernel runs on several threads.
-MIN_CHUNK_SECONDS = 12e-6  # a shorter chunk is not worth handing to another thread
+MIN_CHUNK_SECONDS = 3e-6  # a shorter chunk is not worth handing to another thread
 WAKE_SECONDS = 80e-6  # a shorter job is not worth waking a worker for, unless jobs follow each other this closely
 MAX_CHUNKS_PER_THREAD = 64
 SERIAL = 0  # as `chunks_per_thread`: run on the calling thread alone
@@ -38,7 +38,7 @@ class CpuKernel:
     def __init__(self, body: Callable[[int, Any], None]) -> None:
         def items(start: int, stop: int, args: tuple[Any, ...]) -> None:
             for i in range(start, stop):
-                body(i & sys.maxsize, args)  # the mask tells LLVM that `i` is not negative, so no index wraps around
+                body(i & maxsize, args)  # the mask tells LLVM that `i` is not negative, so no index wraps around
 
         # Cached kernels from different processes meet in one namespace, so each needs a unique name.
         items.__qualname__ = f"items_{fingerprint(items)}"
@@ -57,30 +57,46 @@ class CpuKernel:
         self._threads = 1 if numba.config.BOUNDSCHECK else THREADS
 
     def __call__(self, count: int, *args: Any) -> None:
+        if 0 < self._item_seconds * count < SLICE_SECONDS:
+            self._run(0, count, args)
+            return
         if not self._item_seconds:
             self._kernel.call(POOL.queue, 0, 0, SERIAL, args)  # compile outside the timing
             self._item_seconds = SLICE_SECONDS / FIRST_SLICE_ITEMS
         start = 0
-        threads = self._threads
         while start < count:
-            size = min(count - start, threads * (1 + int(SLICE_SECONDS / self._item_seconds)))
-            began = perf_counter()
-            seconds = self._item_seconds * size
-            chunks = min(int(seconds / MIN_CHUNK_SECONDS), size)
-            worth_waking = seconds > WAKE_SECONDS or began - self._last_end < WAKE_SECONDS
-            if chunks > 1 and threads > 1 and worth_waking and POOL.in_use.acquire(blocking=False):
-                try:
-                    POOL.wake(min(chunks, threads) - 1)
-                    chunks_per_thread = min(ceil(chunks / threads), MAX_CHUNKS_PER_THREAD)
-                    own_fraction = self._kernel.call(POOL.queue, start, start + size, chunks_per_thread, args)
-                finally:
-                    POOL.in_use.release()
-            else:
-                own_fraction = self._kernel.call(POOL.queue, start, start + size, SERIAL, args)
-            self._last_end = perf_counter()
-            own_items = size * max(own_fraction, 1 / threads)
-            self._item_seconds = max((self._last_end - began) / own_items, MIN_ITEM_SECONDS)
+            size = min(count - start, self._threads * (1 + int(SLICE_SECONDS / self._item_seconds)))
+            self._run(start, size, args)
             start += size
+
+    def _run(self, start: int, size: int, args: tuple[Any, ...]) -> None:
+        """Run one slice, and time it. This is on the path of every step, where even a call of `min` shows."""
+        threads = self._threads
+        began = perf_counter()
+        seconds = self._item_seconds * size
+        worth_splitting = seconds > 2 * MIN_CHUNK_SECONDS and size > 1 and threads > 1
+        worth_waking = seconds > WAKE_SECONDS or began - self._last_end < WAKE_SECONDS
+        if worth_splitting and worth_waking and POOL.in_use.acquire(False):
+            try:
+                chunks = min(int(seconds / MIN_CHUNK_SECONDS), size, threads * MAX_CHUNKS_PER_THREAD)
+                POOL.wake((chunks if chunks < threads else threads) - 1)
+                own_fraction = self._kernel.call(POOL.queue, start, start + size, ceil(chunks / threads), args)
+            finally:
+                POOL.in_use.release()
+            own_items = size * (own_fraction if own_fraction * threads > 1 else 1 / threads)
+        else:
+            self._kernel.call(POOL.queue, start, start + size, SERIAL, args)
+            own_items = size
+        self._last_end = perf_counter()
+        self._item_seconds = (self._last_end - began) / own_items + MIN_ITEM_SECONDS
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """`np.empty`, starting on a cache line. Otherwise each load or store of a whole vector would touch two lines."""
+    size = prod(shape)
+    buffer = np.empty(size + CACHE_LINE, dtype)
+    skip = (-buffer.ctypes.data % CACHE_LINE) // buffer.itemsize
+    return buffer[skip : skip + size].reshape(shape)
 
 
 class ArrayPool:
@@ -93,20 +109,21 @@ class ArrayPool:
     def __init__(self, shape: tuple[int, ...], dtype: type) -> None:
         self._shape = shape
         self._dtype = dtype
-        self._arrays: list[np.ndarray] = [np.empty(shape, dtype)]
+        self._arrays = [_aligned_empty(shape, dtype)]
         for array in self._arrays:
-            self._free_refcount = sys.getrefcount(array)  # measured as below, since interpreters differ
+            self._free_references = getrefcount(array) + getrefcount(array.base)  # as below, since interpreters differ
 
     def __call__(self) -> np.ndarray:
         for array in self._arrays:
-            if sys.getrefcount(array) == self._free_refcount and array.shape == self._shape:
+            # A view of the array refers to its base, and not to the array itself.
+            if getrefcount(array) + getrefcount(array.base) == self._free_references and array.shape == self._shape:
                 return array
-        self._arrays = [np.empty(self._shape, self._dtype), *self._arrays[: POOL_ARRAYS - 1]]
+        self._arrays = [_aligned_empty(self._shape, self._dtype), *self._arrays[: POOL_ARRAYS - 1]]
         return self._arrays[0]
 
 
 def _row_writer(write: Callable[[State, Array], None], width: int, dtype: type) -> Callable[..., None]:
-    return rule(lambda s, matrix, i, count: write(s, row_of(matrix, i, width)))
+    return no_alias_rule(lambda s, matrix, i, count: write(s, row_of(matrix, i, width)))
 
 
 class CpuBackend(Backend):
@@ -137,14 +154,11 @@ class CpuBackend(Backend):
         return array if array.flags.behaved else array.copy()
 
     def allocator(self, shape: tuple[int, ...], dtype: type) -> Callable[[], Array]:
-        large = np.prod(shape) * np.dtype(dtype).itemsize > POOL_MIN_BYTES
+        large = prod(shape) * np.dtype(dtype).itemsize >= POOL_MIN_BYTES
         return ArrayPool(shape, dtype) if large else partial(np.empty, shape, dtype)
 
     def take_columns(self, matrix: Array, indices: Array) -> Array:
-        size = len(matrix) * len(indices)
-        buffer = np.empty(size + CACHE_LINE, matrix.dtype)
-        skip = (-buffer.ctypes.data % CACHE_LINE) // buffer.itemsize
-        aligned = buffer[skip : skip + size].reshape(-1, len(indices))
+        aligned = _aligned_empty((len(matrix), len(indices)), matrix.dtype)
         return np.take(matrix, indices, axis=1, out=aligned, mode="clip")
 
     def is_integer(self, array: Array) -> bool:

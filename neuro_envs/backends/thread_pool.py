@@ -20,7 +20,8 @@ from numba.extending import intrinsic
 from neuro_envs.backends.compiler import Array, Compiled, cpu_rule
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
-MAX_POLLS = 150  # of an empty queue, before a worker sleeps
+MAX_POLLS = 60  # of an empty queue, before a worker sleeps
+SPINS = 4000  # loads, a microsecond or two, before a waiting thread yields the processor
 
 # The queue's rows: the job, the count of finished chunks, and from `UNCLAIMED` on each thread's count of unclaimed
 # chunks. A thread starts on its own chunks, whose data its cache still holds from the last job.
@@ -94,6 +95,19 @@ def _call(typing_context: Any, code: Any, start: Any, stop: Any, arguments: Any)
 
 
 @cpu_rule
+def _await(queue: Array, row: int, least: int) -> bool:
+    """Spin until a row's count is at least `least`, or else yield once. Returns whether it is.
+
+    Yielding at once would be slower to notice: the system call takes as long as a small chunk.
+    """
+    for _ in range(SPINS):
+        if _atomic_load(queue, row) >= least:
+            return True
+    _yield_processor()
+    return False
+
+
+@cpu_rule
 def _run_chunks(queue: Array, thread_id: int) -> int:
     """Run this thread's chunks, then steal the others' until none is left. Returns how many."""
     threads = len(queue) - UNCLAIMED
@@ -128,16 +142,16 @@ def parallel_for(queue: Array, loop: Any, start: int, stop: int, chunks_per_thre
     for thread in range(threads):
         _atomic_store(queue, UNCLAIMED + thread, chunks_per_thread)
     taken = _run_chunks(queue, 0)
-    while _atomic_load(queue, FINISHED) < threads * chunks_per_thread:
-        _yield_processor()
+    while not _await(queue, FINISHED, threads * chunks_per_thread):
+        pass
     return taken / (threads * chunks_per_thread)
 
 
 def _poll(queue: Array, thread_id: int) -> None:
     idle = 0
     while idle < MAX_POLLS:
+        _await(queue, UNCLAIMED + thread_id, 1)
         idle = 0 if _run_chunks(queue, thread_id) else idle + 1
-        _yield_processor()
 
 
 _POLL = Compiled(_poll)

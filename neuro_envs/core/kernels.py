@@ -27,6 +27,27 @@ FLAGS = 4
 TERMINATED, TRUNCATED, SUCCESS, ILLEGAL = range(FLAGS)
 
 
+@rule
+def has_ended(s: State, limit: int) -> bool:
+    return s.over | (s.steps >= limit)
+
+
+@rule
+def count_step(s: State) -> None:
+    """What comes before a game's own `step`."""
+    s.steps += 1
+    s.reward = 0
+
+
+@rule
+def clear_header(s: State) -> None:
+    """What comes before a game's own `start`."""
+    open_episode(s)
+    s.steps = 0
+    s.reward = 0
+    s.over = s.success = s.illegal = s.waiting = False
+
+
 @cache
 def advance_rule(rules: Rules) -> Callable[..., None]:
     """The rule `advance(s, mode, action, limit, table, reset_data)`, which does to one state what `mode` says."""
@@ -34,26 +55,18 @@ def advance_rule(rules: Rules) -> Callable[..., None]:
     step = rules.step
 
     @rule
-    def begin(s: State, table: Array, reset_data: Array) -> None:
-        open_episode(s)
-        s.steps = 0
-        s.reward = 0
-        s.over = s.success = s.illegal = s.waiting = False
-        start(s, table, reset_data)
-
-    @rule
     def advance(s: State, mode: int, action: int, limit: int, table: Array, reset_data: Array) -> None:
-        ended = s.over | (s.steps >= limit)
+        ended = has_ended(s, limit)
         # Every path that plays falls through to one call of `step`, so that it is inlined only once.
         if mode <= PLAY and not ended:  # PLAY or PLAY_OR_RESTART
-            s.steps += 1
-            s.reward = 0
+            count_step(s)
         elif mode != REPLY or not s.waiting:
             restarts = ended and (mode == PLAY_OR_RESTART or mode == RESTART)
             if restarts:
                 s.reset_offset = 0
             if restarts or (mode == RESET and action != 0):
-                begin(s, table, reset_data)
+                clear_header(s)
+                start(s, table, reset_data)
             elif mode == PLAY:
                 s.reward = 0
             return
@@ -77,13 +90,33 @@ def _store_rule(count: int) -> Callable[..., None]:
     return store
 
 
+@cache
+def results_rule(rules: Rules, primitives: Primitives) -> Callable[..., None]:
+    """The rule that writes the reward, the flags and the info of game `i`."""
+    store = _store_rule(len(rules.info_types))
+    get_info = rules.info
+    masked = rules.masked
+    row = primitives.row
+
+    @rule
+    def write_results(s: State, i: int, count: int, limit: int, rewards: Array, flags: Array, info: Any) -> None:
+        store(info, i, get_info(s))
+        rewards[i] = s.reward
+        row(flags, TERMINATED, count)[i] = s.over
+        row(flags, TRUNCATED, count)[i] = s.steps >= limit
+        row(flags, SUCCESS, count)[i] = s.success
+        if masked:
+            row(flags, ILLEGAL, count)[i] = s.illegal
+
+    return write_results
+
+
 def step_body(rules: Rules, primitives: Primitives) -> Callable[[int, Any], None]:
     """The rule that advances game `i` of a batch and writes its row of every result."""
     advance = advance_rule(rules)
-    store = _store_rule(len(rules.info_types))
+    write_results = results_rule(rules, primitives)
     observation = rules.observation
     mask_width = rules.actions * rules.masked
-    get_info = rules.info
     observe = primitives.row_writer(observation.write, observation.size, observation.dtype)
     write_mask = primitives.row_writer(rules.mask, mask_width, np.int8)
     scratch = primitives.scratch
@@ -106,23 +139,12 @@ def step_body(rules: Rules, primitives: Primitives) -> Callable[[int, Any], None
         advance(s, mode, actions[i], limit, table, reset_data)
         observe(s, observations, i, count)
         write_mask(s, masks, i, count)
-        store(info, i, get_info(s))
-        rewards[i] = s.reward
-        row(flags, TERMINATED, count)[i] = s.over
-        row(flags, TRUNCATED, count)[i] = s.steps >= limit
-        row(flags, SUCCESS, count)[i] = s.success
-        if mask_width > 0:
-            row(flags, ILLEGAL, count)[i] = s.illegal
+        write_results(s, i, count, limit, rewards, flags, info)
         if copy_state_locally:
             for k in range(words):
                 stored[k] = copy[k]
 
     return body
-
-
-@cache
-def step_kernel(rules: Rules, backend: Backend) -> Kernel:
-    return backend.kernel(step_body(rules, backend.primitives))
 
 
 @cache
@@ -178,7 +200,7 @@ def skipping_forced_steps(rules: Rules) -> Rules:
             s.steps += 1
         s.reward = total
 
-    return rules if has_choice is always else replace(rules, step=step)
+    return rules if has_choice is always else replace(rules, step=step, is_routine=None)
 
 
 @cache

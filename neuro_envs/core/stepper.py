@@ -3,14 +3,19 @@
 import reprlib
 import secrets
 from collections.abc import Mapping, Sequence
+from functools import cache
+from math import ceil
 from numbers import Integral
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from neuro_envs.backends.base import Backend, to_numpy
+from neuro_envs.backends.base import Backend, Kernel, to_numpy
+from neuro_envs.backends.columns import BLOCK
 from neuro_envs.backends.compiler import Array, Compiled
+from neuro_envs.core.blocks import block_body, suits_blocks
 from neuro_envs.core.game import Game, PythonOpponent, Rules, as_words
 from neuro_envs.core.kernels import (
     FLAGS,
@@ -23,7 +28,7 @@ from neuro_envs.core.kernels import (
     RESTART,
     opponent_move_kernel,
     set_position_kernel,
-    step_kernel,
+    step_body,
 )
 from neuro_envs.core.opponents import Opponents
 from neuro_envs.core.reset_data import add_reset_data, pack_reset_data
@@ -46,11 +51,20 @@ class KernelResult(NamedTuple):
     info: tuple[Array, ...]
 
 
+@cache
+def step_kernel(rules: Rules, backend: Backend) -> tuple[Kernel, int]:
+    """The kernel, and how many games each of its items steps."""
+    if backend.on_host and suits_blocks(rules):
+        return backend.kernel(block_body(rules, backend.primitives)), BLOCK
+    return backend.kernel(step_body(rules, backend.primitives)), 1
+
+
 class Launcher:
     """The step kernel for one set of rules, with an allocator for each of its output arrays."""
 
     def __init__(self, rules: Rules, count: int, backend: Backend) -> None:
-        self.kernel = step_kernel(rules, backend)
+        self.kernel, games_per_item = step_kernel(rules, backend)
+        self.items = ceil(count / games_per_item)
         self.observations = backend.allocator((count, *rules.observation.shape), rules.observation.dtype)
         self.masks = backend.allocator((count, rules.actions * rules.masked), np.int8)
         self.rewards = backend.allocator((count,), backend.reward_type)
@@ -61,7 +75,7 @@ class Launcher:
 def _any_outside(values: np.ndarray, stop: int) -> bool:
     outside = False
     for i in range(len(values)):
-        outside |= (values[i] < 0) | (values[i] >= stop)
+        outside |= np.uint64(values[i]) >= np.uint64(stop)  # a negative number is a huge one when unsigned
     return outside
 
 
@@ -82,12 +96,14 @@ class Stepper:
         self.table = backend.array(game.table)
         self.reset_data = backend.array(pack_reset_data(game.default_reset_data))
         self._no_actions = backend.zeros(self.count, np.int64)
+        self._action_type = self._no_actions.dtype
+        self._action_shape = (self.count,)
         self._launcher = Launcher(game.rules, self.count, backend)
         self._launchers = {game.rules: self._launcher}  # also for the observations of Python opponents
         self.opponents = Opponents(game)
         self.states = states
         if states is None:
-            self.states = backend.empty((self.count, game.rules.words), np.int64)
+            self.states = backend.allocator((self.count, game.rules.words), np.int64)()
             self.states[:] = backend.array(as_words(game.template))
             self._seed(self._streams_for(secrets.randbits(64)), slice(None))
 
@@ -252,7 +268,10 @@ class Stepper:
         """`actions` as the kernel takes them. Raises unless they can be played now."""
         if self.opponents.in_python and self.field("waiting").any():
             raise ResetNeeded("the opponent failed to reply: call reset()")
-        actions = self._as_actions(actions, self.count)
+        # Most callers give just what the kernel takes, and this test is quicker than converting.
+        is_ready = type(actions) is np.ndarray and actions.dtype is self._action_type and actions.flags.carray
+        if not (is_ready and actions.shape == self._action_shape):
+            actions = self._as_actions(actions, self.count)
         choices = self.game.rules.actions
         if self.game.strict or (self.backend.on_host and _ANY_OUTSIDE.call(actions, choices)):
             masks = self.observe().masks if self.game.strict else None
@@ -328,7 +347,7 @@ class Stepper:
         if actions.shape != (count,) or not backend.is_integer(actions):
             found = f"{actions.dtype} of shape {tuple(actions.shape)}"
             raise UsageError(f"{what} must be whole numbers of shape ({count},), not {found}")
-        return actions if actions.dtype == self._no_actions.dtype else backend.array(actions, np.int64)
+        return actions if actions.dtype == self._action_type else backend.array(actions, np.int64)
 
     def _check_legal(self, actions: Array, masks: Array | None, active: Array, what: str) -> None:
         """Raise if a game that is `active` has an action out of range, or one that `masks` forbids."""
@@ -347,10 +366,11 @@ class Stepper:
             raise UsageError(f"{what} {actions[i]} {cause}{where}")
 
     def _launch(self, mode: int, actions: Array, launcher: Launcher) -> KernelResult:
-        info = tuple([allocate() for allocate in launcher.info])
+        info = tuple(map(call, launcher.info))
         outputs = (launcher.observations(), launcher.masks(), launcher.rewards(), launcher.flags(), info)
-        count = self.count
-        launcher.kernel(count, count, mode, self.limit, self.states, self.table, self.reset_data, actions, *outputs)
+        launcher.kernel(
+            launcher.items, self.count, mode, self.limit, self.states, self.table, self.reset_data, actions, *outputs
+        )
         return tuple.__new__(KernelResult, outputs)  # skips the NamedTuple's `__new__`, which is Python code
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int32, int64, pick, rule
-from neuro_envs.core.game import Game, Observation, PythonOpponent, Rules, new_state, no_stats, readable
+from neuro_envs.core.game import Game, Observation, PythonOpponent, Rules, never, new_state, no_stats, readable
 from neuro_envs.core.reset_data import reset_data_item, reset_data_length
 from neuro_envs.core.rng import below
 from neuro_envs.errors import UsageError, check_choice, check_int
@@ -47,6 +47,7 @@ class Board:
     stats: Callable[[State, Array], None] = no_stats  # writes its own statistics, as `Rules.stats` does
     stat_names: tuple[str, ...] = ()
     open_points: Callable[[State], int] | None = None  # what can still be won, if the lead grows during a game
+    vectorises: bool = False  # a move is plain arithmetic on the state's fields, with no loop and no index that varies
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,18 @@ def info(s: State) -> tuple[int]:
     return (int64(s.turn),)
 
 
+@rule
+def _has_no_opponent(s: State) -> bool:
+    return s.opponent == NOBODY
+
+
+@cache
+def _routine_rule(board: Board) -> Callable[[State, int], bool]:
+    """Replying, and drawing a move in place of an illegal one, both take a loop."""
+    is_legal = board.is_legal
+    return rule(lambda s, action: _has_no_opponent(s) & is_legal(s, action))
+
+
 @cache
 def rules_for(
     board: Board, observation: Observation, opening: tuple[int, int] = (0, 0), dense_reward: bool = False
@@ -115,6 +128,8 @@ def rules_for(
         opponent_move=board.reply,
         stats=_stats_rule(board),
         stat_names=(*board.stat_names, "outcome", "seat"),
+        is_routine=_routine_rule(board) if board.vectorises else None,
+        has_routine_start=_has_no_opponent if opening == (0, 0) else never,
     )
 
 

@@ -22,6 +22,11 @@ from neuro_envs.core.stepper import KernelResult, Seeds, Stepper
 from neuro_envs.errors import UsageError, check_choice
 from neuro_envs.rendering.display import Display
 
+# Looking up a member of an enum is slow, for something that every step does.
+NEXT_STEP = AutoresetMode.NEXT_STEP
+SAME_STEP = AutoresetMode.SAME_STEP
+DISABLED = AutoresetMode.DISABLED
+
 
 class GameVectorEnv(gym.vector.VectorEnv):
     """`num_envs` games. A subclass sets `single`, the environment that this one plays exactly like."""
@@ -98,26 +103,25 @@ class GameVectorEnv(gym.vector.VectorEnv):
         self._require_reset()
         mode = self.autoreset_mode
         stepper = self.stepper
-        if mode is AutoresetMode.DISABLED and self._on_host and stepper.ended().any():
+        if mode is DISABLED and self._on_host and stepper.ended().any():
             raise gym.error.ResetNeeded("an episode has ended: reset it with options={'reset_mask': ...}")
         draws_seeds = self._seeding.assigned is not None
-        if draws_seeds and mode is AutoresetMode.NEXT_STEP:
-            actions = stepper.check_actions(actions)  # bad ones must leave the generators alone
+        actions = stepper.check_actions(actions)  # first, as bad ones must leave the generators alone
+        if draws_seeds and mode is NEXT_STEP:
             self._seeding.draw(stepper, to_numpy(stepper.ended()))
-        result = stepper.step(actions, PLAY_OR_RESTART if mode is AutoresetMode.NEXT_STEP else PLAY)
+        result = stepper.run(PLAY_OR_RESTART if mode is NEXT_STEP else PLAY, actions)
         observations = result.observations
-        flags = result.flags
-        if self._on_host:  # NumPy indexes faster than it unpacks, and torch the reverse
-            flags = flags[TERMINATED], flags[TRUNCATED], flags[SUCCESS], flags[ILLEGAL]
-        terminated, truncated, success, illegal = flags
+        flags = result.flags if self._on_host else result.flags.unbind()  # torch is slow to index
+        terminated = flags[TERMINATED]
+        truncated = flags[TRUNCATED]
         info = self._info(result)
         if self._maybe_any(terminated):
-            info["is_success"] = success
+            info["is_success"] = flags[SUCCESS]
             info["_is_success"] = terminated
             if self._masked:
-                info["illegal_move"] = illegal
+                info["illegal_move"] = flags[ILLEGAL]
                 info["_illegal_move"] = terminated
-        if mode is AutoresetMode.SAME_STEP and self._maybe_any(ended := terminated | truncated):
+        if mode is SAME_STEP and self._maybe_any(ended := terminated | truncated):
             final = {"final_obs": observations, "_final_obs": ended}
             final |= {"final_info": _masked_info(info, ended), "_final_info": ended}
             if draws_seeds:
@@ -131,7 +135,7 @@ class GameVectorEnv(gym.vector.VectorEnv):
 
     def _maybe_any(self, flags: Array) -> bool:
         """`flags.any()` on the CPU. Always true on a GPU, where finding out would synchronise with the device."""
-        return not self._on_host or bool(np.count_nonzero(flags))
+        return not self._on_host or flags.item(flags.argmax())  # several times quicker than `any`
 
     def _info(self, result: KernelResult) -> dict[str, Any]:
         reported = self._all_true.copy() if self._on_host else self._all_true

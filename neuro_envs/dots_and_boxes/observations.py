@@ -24,15 +24,18 @@ FEATURES = len(NAMES)
 DRAWN_PLANE, BOX_PLANE, FREE_PLANE = range(3)  # of "grid"
 
 
-@rule
-def flat(s: State, out: Array) -> None:
-    edges = s.edge_count
-    boxes = s.box_count
-    sign = int32(1 - 2 * s.turn)
-    for edge in range(edges):
-        out[edge] = int32(s.edges[edge] == DRAWN)
-    for box in range(boxes):
-        out[np.uint64(edges + box)] = int32(s.owners[box] * sign)
+def flat_for(edges: int, boxes: int) -> Callable[[State, Array], None]:
+    """With the sizes as constants, the loops compile to a few whole vectors."""
+
+    @rule
+    def flat(s: State, out: Array) -> None:
+        sign = int32(1 - 2 * s.turn)
+        for edge in range(edges):
+            out[edge] = int32(s.edges[edge] == DRAWN)
+        for box in range(boxes):
+            out[edges + box] = int32(s.owners[box] * sign)
+
+    return flat
 
 
 @rule
@@ -133,7 +136,7 @@ def observations_for(rows: int, cols: int) -> dict[str, Observation]:
     edges = edge_count(rows, cols)
     return {
         "flat": Observation(
-            flat,
+            flat_for(edges, rows * cols),
             (edges + rows * cols,),
             -1,
             1,

@@ -141,5 +141,5 @@ def perfect_move(s: State, values: Array) -> int:
 @cache
 def board_for(rows: int, cols: int) -> Board:
     edges = rules.edge_count(rows, cols)
-    moves = (rules.clear, rules.is_legal, rules.mask, rules.play, reply)
+    moves = (rules.clear, rules.is_legal, rules.mask_for(edges), rules.play, reply)
     return Board(rules.state_for(rows, cols), edges, *moves, rules.stats, rules.STATS, rules.open_boxes)

@@ -3,6 +3,7 @@
 Edges are numbered as in OpenSpiel: the horizontal ones first, row by row.
 """
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -105,11 +106,17 @@ def is_legal(s: State, edge: int) -> bool:
     return s.edges[edge] != DRAWN
 
 
-@rule
-def mask(s: State, out: Array) -> None:
-    running = not s.over
-    for edge in range(s.edge_count):
-        out[edge] = (s.edges[edge] != DRAWN) & running
+@cache
+def mask_for(edges: int) -> Callable[[State, Array], None]:
+    """With the number of edges as a constant, the loop compiles to a few whole vectors."""
+
+    @rule
+    def mask(s: State, out: Array) -> None:
+        running = not s.over
+        for edge in range(edges):
+            out[edge] = is_legal(s, edge) & running
+
+    return mask
 
 
 @rule
@@ -135,8 +142,9 @@ def add_side(s: State, box: int) -> int:
     if sides == 2:
         for side in range(4):
             edge = edge_of(s, box, side)
-            s.safe -= s.edges[edge] == SAFE
-            s.edges[edge] = max(s.edges[edge], RISKY)
+            was_safe = s.edges[edge] == SAFE
+            s.safe -= was_safe
+            s.edges[edge] += was_safe * (RISKY - SAFE)
     return int64(sides == 4)
 
 

@@ -32,6 +32,7 @@ def make_game(level: int = 1, observation: str = "features", frame_skip: int = 1
             info=rules.info,
             info_types=(("score", np.int64), ("progress", np.float64)),
             has_choice=rules.has_choice,
+            is_routine=rules.is_routine,
             stats=rules.stats,
             stat_names=rules.STATS,
             every_step_stats=("presses", "score"),

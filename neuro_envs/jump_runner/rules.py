@@ -69,8 +69,9 @@ def step(s: State, action: int, table: Array, reset_data: Array) -> None:
 
 @rule
 def frame(s: State, pressed: bool, reset_data: Array) -> None:
+    stays = stays_in_section(s)
     s.x += SPEED
-    if s.x + RADIUS < s.right:
+    if stays:
         collide(s, s.heights[HERE], s.left)
     else:
         collide(s, s.heights[HERE + 1], s.right)
@@ -80,6 +81,12 @@ def frame(s: State, pressed: bool, reset_data: Array) -> None:
         follow_ground(s)
         press(s, pressed)
         fly(s)
+
+
+@rule
+def stays_in_section(s: State) -> bool:
+    """Whether the ball's front will be over the same section after the next frame."""
+    return s.x + SPEED + RADIUS < s.right
 
 
 @rule
@@ -147,6 +154,12 @@ def fly(s: State) -> None:
 def has_choice(s: State) -> bool:
     """In the middle of a jump, a press costs a point of score and changes nothing else."""
     return not s.jumping
+
+
+@rule
+def is_routine(s: State, action: int) -> bool:
+    """Skipping frames, and drawing a new section, both take a loop."""
+    return (s.frame_skip <= 1) & stays_in_section(s)
 
 
 @rule

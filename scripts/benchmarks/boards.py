@@ -143,7 +143,7 @@ def aec_one(env: Any, games: list[list[int]]) -> Work:
 
 
 def environments(device: str) -> Iterator[Row]:
-    targets = {1024: 10, 65_536: 5} if device == "cpu" else {1024: 2, 65_536: 2, 2**20: 2}
+    targets = {1024: 12, 65_536: 6} if device == "cpu" else {1024: 2, 65_536: 2, 2**20: 2}
     for count, target in targets.items():
         ours = ours_many(TIC_TAC_TOE, count, device, opponent=None)
         yield race(f"Tic-tac-toe, {count:,} games", ours, "pgx", pgx_many(count, device), target)
@@ -151,7 +151,7 @@ def environments(device: str) -> Iterator[Row]:
     plain, against = (ours_many(BOXES, count, device, rows=5, cols=5, opponent=who) for who in (None, "hard"))
     if device == "cpu":
         peer = open_spiel_one("dots_and_boxes(num_rows=5,num_cols=5)")
-        yield race(f"Dots-and-boxes 5x5, {count:,} games", plain, "OpenSpiel from Python", peer, 150)
+        yield race(f"Dots-and-boxes 5x5, {count:,} games", plain, "OpenSpiel from Python", peer, 250)
     what = f"Dots-and-boxes 5x5 against `hard`, {count:,} games"
     yield race(what, against, "ours with no opponent", plain, 0.25 if device == "cpu" else None)
     if device == "cpu":

@@ -86,7 +86,7 @@ def environments(device: str) -> Iterator[Row]:
         what = f"Runner, {count:,} environments"
         if device == "cpu":
             peer = stepping_many(gym.make_vec("CartPole-v1", count))
-            yield race(what, ours, "native CartPole", peer, target=5 if count == 4096 else None)
+            yield race(what, ours, "native CartPole", peer, target=6 if count == 4096 else None)
         else:
             yield Row(what, per_second(rates(ours)[0]))
 

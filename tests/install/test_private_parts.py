@@ -17,6 +17,7 @@ from evotorch.algorithms import SNES, SearchAlgorithm
 from evotorch.operators import CopyingOperator, CrossOver
 from gymnasium.vector.utils import batch_space
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.callconv import CPUCallConv
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
@@ -27,6 +28,7 @@ from neuro_envs.backends import compiler, simd
 from neuro_envs.backends import memory as views
 from neuro_envs.backends.compiler import Compiled, cpu_rule
 from neuro_envs.backends.cpu import CpuKernel
+from neuro_envs.backends.disk_cache import cached_binary
 from neuro_envs.core.vector import batched_box
 
 
@@ -74,6 +76,16 @@ class TestNumbaAndLlvmlite:
         with pytest.raises(Exception, match="NRT"):
             Compiled(lambda size: np.zeros(size).sum()).call(3)
 
+    def test_the_compilers_flags_mark_a_rules_arguments_as_not_overlapping(self):
+        first = compiler.no_alias_rule(lambda values: values[0])
+        with spy(CPUCallConv, "decorate_function") as called:
+            assert Compiled(lambda values: first(values)).call(np.ones(1)) == 1
+        assert any(call.kwargs.get("noalias") for call in called.call_args_list)
+
+    def test_the_caches_files_hold_any_bytes(self):
+        built = iter([b"first", b"second"])
+        assert [cached_binary(lambda: next(built)) for _ in range(2)] == [b"first", b"first"]
+
     def test_the_switch_for_vectorising_straight_code_exists(self):
         assert numba.config.SLP_VECTORIZE in (0, 1)
 
@@ -112,7 +124,12 @@ class TestNumbaAndLlvmlite:
         assert (squares == np.arange(len(squares)) ** 2).all()
 
 
+@pytest.mark.usefixtures("empty_cache")
 class TestNumbaCudaMlir:
+    def test_its_tools_tell_the_toolkits_version(self):
+        tools = pytest.importorskip("numba_cuda_mlir.tools")
+        assert tools.get_cuda_runtime_version() >= (13, 0)
+
     def test_a_variable_can_stand_for_a_local_array(self, monkeypatch):
         tools = pytest.importorskip("numba_cuda_mlir.tools")
         monkeypatch.setattr(tools, "get_gpu_compute_capability", lambda kind=str: (9, 0) if kind is tuple else "sm_90")
