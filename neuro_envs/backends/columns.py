@@ -7,7 +7,8 @@ LLVM can vectorise a loop over games, with one game in each SIMD lane.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+import numba
+from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
@@ -17,6 +18,12 @@ LANES = 2**ROUNDS  # the rows that are transposed together
 HALF = LANES // 2
 
 Vectors = list[Any]
+
+
+def has_wide_vectors() -> bool:
+    """Whether code is compiled for AVX-512. With AVX2 alone, a step by columns is slower than a scalar one."""
+    features = numba.config.CPU_FEATURES
+    return "+avx512bw" in (binding.get_host_cpu_features().flatten() if features is None else features)
 
 
 def _shuffled(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:

@@ -123,7 +123,7 @@ class Rules:
     stats: Callable[[State, Array], None] = no_stats  # at an episode's end, writes a number for each of `stat_names`
     stat_names: tuple[str, ...] = ()
     every_step_stats: tuple[str, ...] = ()  # those that an action can change even where `has_choice` is false
-    # Hints for the CPU, which runs such steps and starts as vector instructions across games. They change no result.
+    # Hints for `blocks`, which runs such steps and starts as vector instructions across games. They change no result.
     is_routine: Callable[[State, int], bool] | None = None  # (state, action): `step` will reach no loop
     has_routine_start: Callable[[State], bool] = never  # `start` will reach none either, if there is no reset data
 

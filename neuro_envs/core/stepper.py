@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from neuro_envs.backends.base import Backend, Kernel, to_numpy
-from neuro_envs.backends.columns import BLOCK
+from neuro_envs.backends.columns import BLOCK, has_wide_vectors
 from neuro_envs.backends.compiler import Array, Compiled
 from neuro_envs.core.blocks import block_body, suits_blocks
 from neuro_envs.core.game import Game, PythonOpponent, Rules, as_words
@@ -54,7 +54,7 @@ class KernelResult(NamedTuple):
 @cache
 def step_kernel(rules: Rules, backend: Backend) -> tuple[Kernel, int]:
     """The kernel, and how many games each of its items steps."""
-    if backend.on_host and suits_blocks(rules):
+    if backend.on_host and suits_blocks(rules) and has_wide_vectors():
         return backend.kernel(block_body(rules, backend.primitives)), BLOCK
     return backend.kernel(step_body(rules, backend.primitives)), 1
 
@@ -75,7 +75,7 @@ class Launcher:
 def _any_outside(values: np.ndarray, stop: int) -> bool:
     outside = False
     for i in range(len(values)):
-        outside |= np.uint64(values[i]) >= np.uint64(stop)  # a negative number is a huge one when unsigned
+        outside |= bool(np.uint64(values[i]) >= np.uint64(stop))  # unsigned, a negative number is a huge one
     return outside
 
 

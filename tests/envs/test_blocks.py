@@ -9,12 +9,14 @@ from gymnasium.vector import AutoresetMode
 
 import neuro_envs
 from neuro_envs import kit
-from neuro_envs.backends.columns import BLOCK, read_rows, write_rows
+from neuro_envs.backends.columns import BLOCK, has_wide_vectors, read_rows, write_rows
 from neuro_envs.backends.compiler import Compiled
 from neuro_envs.core.blocks import STREAM_BYTES, suits_blocks
 from neuro_envs.core.kernels import PLAY_OR_RESTART
 from neuro_envs.core.stepper import Stepper
 from support import assert_same, make_vec, play_both
+
+pytestmark = pytest.mark.skipif(not has_wide_vectors(), reason="no AVX-512")
 
 GAMES = BLOCK + 3  # a full block and a short one
 
