@@ -148,7 +148,7 @@ def test_a_reset_refuses_each_option_that_only_make_takes_and_changes_nothing(na
 
 
 def test_the_sb3_adapters_set_attr_advises_what_works():
-    with pytest.raises(AttributeError, match=r"give opponent=\.\.\. to .*make_vec_env$"):
+    with pytest.raises(AttributeError, match="call set_opponent on a vector environment"):
         make_vec_env("tic-tac-toe", 2).set_attr("opponent", "perfect")
 
 
