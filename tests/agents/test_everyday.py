@@ -1,6 +1,7 @@
 """TensorBoard, stopping from `on_progress`, plots, and what a notebook shows."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import neuro_agents as na
 from foreign import mlp
-from neuro_envs import UsageError
+from neuro_agents.models.video import can_draw
+from neuro_envs import UsageError, kit
 
 SMALL = {"population": 16, "goal_success": None, "validation_episodes": 16}
 
@@ -86,3 +88,11 @@ def test_watch_gives_an_animation_and_overwrites_nothing(tmp_path):
     assert animation._repr_html_().startswith('<img src="data:image/gif;base64,')
     with pytest.raises(UsageError, match="exists"):
         na.watch("tic-tac-toe", tmp_path / "a.gif")
+
+
+def test_a_game_without_pictures_is_not_filmed(monkeypatch):
+    agent = na.load("jump-runner-1")
+    monkeypatch.setattr(agent.task, "game", replace(agent.task.game, viewer=kit.Viewer))
+    assert not can_draw(agent)
+    with pytest.raises(UsageError, match="draws no pictures"):
+        na.watch(agent)

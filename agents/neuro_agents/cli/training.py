@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 RUNS = Path("runs")
 Out = Annotated[Path | None, typer.Option(help="The run's folder. By default a new one under runs/.")]
-Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --out, or else the latest one.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Continue the run in --out, or else the latest of this ENV and algorithm.")
+]
 RunSeed = Annotated[int | None, typer.Option(help="The same seed gives the same run. By default 0.")]
 
 

@@ -13,7 +13,7 @@ from neuro_agents.common.files import PathLike, replacing
 from neuro_agents.common.seeds import derive
 from neuro_agents.task import FUNCTION_IDS
 from neuro_envs.errors import UsageError, check_int
-from neuro_envs.kit import State
+from neuro_envs.kit import State, Viewer
 from neuro_envs.rendering.display import Display
 from neuro_envs.rendering.drawing import captioned
 
@@ -92,7 +92,9 @@ def write_prediction(agent: Agent, path: PathLike, seed: int = 0, move: int | No
 
 
 def can_draw(agent: Agent) -> bool:
-    return "rgb_array" in agent.task.render_modes
+    game = agent.task.game
+    has_no_viewer = game is not None and game.viewer is Viewer  # the base class, which draws nothing
+    return "rgb_array" in agent.task.render_modes and not has_no_viewer
 
 
 def write_gif(
