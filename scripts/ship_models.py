@@ -14,7 +14,10 @@ RECIPES = {
     "jump-runner-2": "jump-runner-2 --device cpu",
     "jump-runner-3": "jump-runner-3 --device cpu",
     "jump-runner-4": (
-        "jump-runner-4 --device cpu --seed 1 --set rematches=0.25 --set goal_success=0.996 --generations 2500"
+        "jump-runner-4 --algo pgpe --device cpu --seed 100 --hidden 16 --population 128 --generations 4250"
+        " --set episodes=4 --set horizon=null --set scouting=256 --set noise=0.45 --set learning_rate=0.2"
+        " --set momentum=0.75 --set rank_power=2 --set initial_scale=1 --set averaging=0.99"
+        " --set validate_every=250 --set validation_episodes=50000 --set goal_success=0.9998"
     ),
     "tic-tac-toe": "tic-tac-toe --device cpu --set goal_success=0.955 --time-limit 20",
     "tic-tac-toe-imitation": "tic-tac-toe --algo imitation --device cpu",
