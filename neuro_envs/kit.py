@@ -4,7 +4,7 @@ from neuro_envs.backends.compiler import Array, Compiled, State, cpu_rule, int32
 from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import Game, Observation, Rules, new_state, state_type
 from neuro_envs.core.planes import SYMMETRIES, Layout, per_action, turned
-from neuro_envs.core.rng import below
+from neuro_envs.core.rng import below, uniform
 from neuro_envs.core.vector import GameVectorEnv
 from neuro_envs.registry import register
 from neuro_envs.rendering.scene import Scene
@@ -34,4 +34,5 @@ __all__ = [
     "rule",
     "state_type",
     "turned",
+    "uniform",
 ]

@@ -18,14 +18,20 @@ SHORT_NAMES: dict[str, str] = {}
 """The short name of each id that runs on our core."""
 
 
-def register(env_id: str, short_name: str, classes: str, **options: Any) -> None:
-    """Register a game. `classes="package.module:Name"` stands for `NameEnv` and `NameVectorEnv` there."""
+def register(
+    env_id: str, short_name: str, classes: str, *, reward_threshold: float | None = None, **options: Any
+) -> None:
+    """Register a game. `classes="package.module:Name"` stands for `NameEnv` and `NameVectorEnv` there.
+
+    Training stops by default at a mean return of `reward_threshold`. `options` are those that the id fixes.
+    """
     SHORT_NAMES[env_id] = short_name
     gym.register(
         env_id,
         entry_point=f"{classes}Env",
         vector_entry_point=f"{classes}VectorEnv",
         kwargs=options,
+        reward_threshold=reward_threshold,
         # The environments check their own use, so these two wrappers would only slow each step.
         order_enforce=False,
         disable_env_checker=True,

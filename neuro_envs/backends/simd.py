@@ -1,4 +1,4 @@
-"""SIMD vectors of float32 as values in compiled CPU code, with `+`, `*`, `/`, `min` and `max`.
+"""SIMD vectors of float32 as values in compiled CPU code, with `+`, `-`, `*`, `/`, `min` and `max`.
 
 Left to itself, LLVM turns a small dense layer into scalar code or gathers, several times slower than this.
 It maps these vectors onto whatever registers the processor has.
@@ -101,6 +101,7 @@ def _overload(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]
 
 
 _overload(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=FAST_MATH))
+_overload(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=FAST_MATH))
 _overload(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=FAST_MATH))
 _overload(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _overload(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

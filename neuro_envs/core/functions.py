@@ -22,19 +22,32 @@ def relu(x: Any) -> Any:
     return max(x, np.float32(0))
 
 
+def _lambert_fraction() -> tuple[np.ndarray, np.ndarray]:
+    """Lambert's continued fraction for tanh(x) / x, as two polynomials in x squared, the highest power first."""
+    below = np.array([LAST_TERM], float)
+    above = np.ones(1)
+    for term in range(LAST_TERM - 2, 0, -2):  # from the innermost term outwards
+        below, above = np.polyadd(term * below, np.append(above, 0)), below
+    return (above / below[-1]).astype(np.float32), (below / below[-1]).astype(np.float32)
+
+
+TANH_NUMERATOR, TANH_DENOMINATOR = _lambert_fraction()
+
+
+@rule
+def horner(coefficients: Any, x: Any) -> Any:
+    """A polynomial's value, by Horner's method."""
+    value = x * coefficients[0] + coefficients[1]
+    for k in range(2, len(coefficients)):
+        value = value * x + coefficients[k]
+    return value
+
+
 @rule
 def tanh(x: Any) -> Any:
-    """Lambert's continued fraction, cut after 14 terms: within 1e-6, and it works on SIMD vectors."""
+    """Within 1e-6, and it works on SIMD vectors."""
     x = max(min(x, np.float32(TANH_SATURATES)), np.float32(-TANH_SATURATES))
-    square = x * x
-    # Evaluate from the innermost term outwards as one fraction, so that there is a single division.
-    numerator = square + np.float32((LAST_TERM - 2) * LAST_TERM)
-    denominator = square * np.float32(0) + np.float32(LAST_TERM)  # the product gives it the type of `x`
-    for term in range(LAST_TERM - 4, 0, -2):
-        previous = numerator
-        numerator = numerator * np.float32(term) + square * denominator
-        denominator = previous
-    return x * denominator / numerator
+    return x * horner(TANH_NUMERATOR, x * x) / horner(TANH_DENOMINATOR, x * x)
 
 
 @rule
@@ -46,17 +59,14 @@ def sigmoid(x: Any) -> Any:
 def gelu(x: Any) -> Any:
     """The exact GELU, within 1e-6 of its argument's size. Its error function is the tanh of a polynomial."""
     near = max(min(x, np.float32(GELU_SATURATES)), np.float32(-GELU_SATURATES))
-    polynomial = near * np.float32(0)
-    for k in range(len(GELU_POLYNOMIAL)):  # Horner's method
-        polynomial = polynomial * near * near + GELU_POLYNOMIAL[k]
-    return x * (tanh(near * polynomial) * np.float32(0.5) + np.float32(0.5))
+    return x * (tanh(near * horner(GELU_POLYNOMIAL, near * near)) * np.float32(0.5) + np.float32(0.5))
 
 
 @rule
 def elu(x: Any) -> Any:
     """Below zero, exp(x) - 1 = 2 t / (1 - t) with t = tanh(x / 2)."""
     t = tanh(min(x, np.float32(0)) * np.float32(0.5))
-    return relu(x) + (t + t) / (t * np.float32(-1) + np.float32(1))
+    return relu(x) + (t + t) / (np.float32(1) - t)
 
 
 def _ignoring_second(function: Any) -> Any:
@@ -67,12 +77,19 @@ def _ignoring_second(function: Any) -> Any:
 VECTOR_FUNCTIONS = {
     **{function.__name__: _ignoring_second(function) for function in (relu, tanh, sigmoid, gelu, elu)},
     "add": rule(lambda a, b: a + b),
-    "subtract": rule(lambda a, b: a + b * np.float32(-1)),
+    "subtract": rule(lambda a, b: a - b),
     "multiply": rule(lambda a, b: a * b),
     "maximum": rule(lambda a, b: max(a, b)),
     "minimum": rule(lambda a, b: min(a, b)),
 }
 """They work on whole SIMD vectors, and keep the padding at the end of a vector finite."""
+
+SLOPES = {
+    "relu": rule(lambda y: min(y * np.float32(1e30), np.float32(1))),  # 1 where y is positive, without a comparison
+    "tanh": rule(lambda y: np.float32(1) - y * y),
+    "sigmoid": rule(lambda y: y - y * y),
+}
+"""Each activation's derivative, as a function of its output."""
 
 SCALAR_FUNCTIONS = {
     "divide": rule(lambda a, b: a / b),

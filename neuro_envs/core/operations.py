@@ -26,7 +26,7 @@ def graph_rule(graph: Graph, primitives: Primitives) -> Operation:
         leaves_padding = place.narrow or node.operation in ("gather", "largest", *SCALAR_FUNCTIONS)
         if leaves_padding and index in used and place.padded > node.size:
             operations.append(_zeros(place.start + node.size, place.start + place.padded))
-    return _in_sequence(operations)
+    return in_sequence(operations)
 
 
 def _operations(node: Node, place: Place, sources: list[Place], primitives: Primitives) -> Iterator[Operation]:
@@ -49,12 +49,12 @@ def _operations(node: Node, place: Place, sources: list[Place], primitives: Prim
         yield _scalar_function(node, place, sources)
 
 
-def _in_sequence(operations: Sequence[Operation]) -> Operation:
+def in_sequence(operations: Sequence[Operation]) -> Operation:
     """As a balanced tree of calls, since the compilers recurse for each level of nesting."""
     if len(operations) <= 1:
         return operations[0] if operations else _zeros(0, 0)
-    earlier = _in_sequence(operations[: len(operations) // 2])
-    later = _in_sequence(operations[len(operations) // 2 :])
+    earlier = in_sequence(operations[: len(operations) // 2])
+    later = in_sequence(operations[len(operations) // 2 :])
 
     @rule
     def both(weights: Array, x: Array, first: int, values: Array) -> None:

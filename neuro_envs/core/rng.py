@@ -30,3 +30,16 @@ def below(s: State, n: int) -> int:
     """A uniform whole number in [0, n), by multiply and shift."""
     s.rng += GOLDEN_GAMMA
     return (int64(mix(s.rng) >> np.uint64(32)) * n) >> 32
+
+
+@rule
+def fraction(bits: Array) -> float:
+    """A number in [0, 1), from the top 53 of 64 random bits."""
+    return int64(bits >> np.uint64(11)) / 2**53
+
+
+@rule
+def uniform(s: State, low: float, high: float) -> float:
+    """A uniform float between `low` and `high`."""
+    s.rng += GOLDEN_GAMMA
+    return low + (high - low) * fraction(mix(s.rng))

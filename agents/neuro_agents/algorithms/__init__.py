@@ -12,6 +12,7 @@ ALGORITHMS = {
     "neat": ("evolution.neat:NeatTrainer", "NEAT, which evolves the network's structure too; needs the extra `neat`"),
     "pso": ("evolution.pso:PsoTrainer", "Particle swarm around a trained model, as `finetune` runs it"),
     "ppo": ("rl.ppo:PpoTrainer", "Proximal policy optimisation; MaskablePPO on the boards"),
+    "fused-ppo": ("rl.fused_ppo.trainer:FusedPpoTrainer", "PPO inside the compiled kernel, for compiled games"),
     "dqn": ("rl.dqn:DqnTrainer", "Deep Q-learning"),
     "q-learning": ("rl.q_learning:QTrainer", "Tabular Q-learning, for boards as small as tic-tac-toe"),
     "imitation": ("supervised.imitation:ImitationTrainer", "Gradient descent on a teacher's moves, for the boards"),

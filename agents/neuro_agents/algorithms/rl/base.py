@@ -4,11 +4,10 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
@@ -17,35 +16,14 @@ from neuro_agents.algorithms.base import Generation, State, Trainer
 from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.optimisers import optimiser_state, restore_optimiser
 from neuro_agents.algorithms.rl.envs import TrainingEnvs
-from neuro_agents.algorithms.settings import Count, OneOrMore, Positive, Rate, Settings
-from neuro_agents.common.checked import checked
+from neuro_agents.algorithms.rl.settings import learning_rate_after
 from neuro_agents.common.deadline import OutOfTimeError
 from neuro_agents.policies import Policy
-from neuro_agents.policies.catalogue import Hidden
 from neuro_agents.policies.threads import threads_for
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 
 RECENT_EPISODES = 100  # whose returns a generation reports
-
-
-@checked
-class ReinforcementSettings(Settings):
-    hidden: Annotated[Hidden, OneOrMore] = (64, 64)
-    envs: Annotated[int, Field(ge=1, le=2**16)] = 16
-    """How many environments are stepped side by side. Stable-Baselines3: `n_envs`."""
-    generation_steps: Annotated[int, Field(ge=2, le=2**16)] = 128
-    """How many steps each environment takes in a generation. Stable-Baselines3: `n_steps`."""
-    batch_size: Annotated[int, Field(ge=2, le=2**20)] = 256
-    """How many steps one update learns from. Stable-Baselines3: `batch_size`."""
-    learning_rate: Positive = 1e-3
-    """The step size of Adam. Stable-Baselines3: `learning_rate`."""
-    halving_steps: Count | None = None
-    """The learning rate falls to a half after this many steps, to a third after twice as many, and so on."""
-    discount: Rate = 0.99
-    """How much a reward counts that comes one step later. Stable-Baselines3: `gamma`."""
-    reward_scale: Positive = 1
-    """Rewards are multiplied by this in training."""
 
 
 class Unchanged(BaseFeaturesExtractor):
@@ -127,7 +105,7 @@ class ReinforcementTrainer(Trainer):
 
     def _learning_rate(self) -> float:
         steps = self.model.num_timesteps if hasattr(self, "model") else 0
-        return self.settings.learning_rate / (1 + steps / (self.settings.halving_steps or np.inf))
+        return learning_rate_after(self.settings, steps)
 
     def _begin(self, observations: np.ndarray) -> None:
         self.model._last_obs = observations

@@ -14,7 +14,8 @@ from torch import nn
 
 from neuro_agents.algorithms.base import State
 from neuro_agents.algorithms.job import Job, Override
-from neuro_agents.algorithms.rl.base import Actor, ReinforcementSettings, ReinforcementTrainer, WithoutPreprocessing
+from neuro_agents.algorithms.rl.base import Actor, ReinforcementTrainer, WithoutPreprocessing
+from neuro_agents.algorithms.rl.settings import ReinforcementSettings
 from neuro_agents.algorithms.settings import Count, Rate
 from neuro_agents.common.checked import checked
 from neuro_envs import UsageError

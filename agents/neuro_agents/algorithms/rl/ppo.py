@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
 import torch
-from pydantic import Field
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import PPO
@@ -14,29 +13,12 @@ from torch import nn
 
 from neuro_agents.algorithms.base import Generation
 from neuro_agents.algorithms.job import Job, Override
-from neuro_agents.algorithms.rl.base import Actor, ReinforcementSettings, ReinforcementTrainer, WithoutPreprocessing
-from neuro_agents.algorithms.settings import Positive, Rate
-from neuro_agents.common.checked import checked
+from neuro_agents.algorithms.rl.base import Actor, ReinforcementTrainer, WithoutPreprocessing
+from neuro_agents.algorithms.rl.settings import PpoSettings, batch_size_override
 from neuro_agents.common.deadline import check_time
 from neuro_agents.policies import default_policy
-from neuro_envs.core.network import Activation
 
 CRITIC_FEATURES = 16  # from which Stable-Baselines3's last layer reads the value
-
-
-@checked
-class PpoSettings(ReinforcementSettings):
-    activation: Activation = "tanh"
-    epochs: Annotated[int, Field(ge=1, le=1000)] = 4
-    """How many passes the updates make over a generation's steps. Stable-Baselines3: `n_epochs`."""
-    clip: Positive = 0.2
-    """How far a generation may change the probability of an action, as a fraction of it. Stable-Baselines3:
-    `clip_range`."""
-    gae: Rate = 0.95
-    """The lambda of generalised advantage estimation. 0 trusts the critic, and 1 the rewards that followed.
-    Stable-Baselines3: `gae_lambda`."""
-    entropy: Rate = 0.0
-    """The weight of the bonus for keeping the policy random. Stable-Baselines3: `ent_coef`."""
 
 
 class ActorAndCritic(nn.Module):
@@ -72,13 +54,7 @@ class PpoTrainer(ReinforcementTrainer):
 
     @classmethod
     def overrides(cls, job: Job) -> dict[str, Override]:
-        overrides = super().overrides(job)
-        steps = job.settings.envs * job.settings.generation_steps
-        if job.settings.batch_size > steps:
-            overrides["batch_size"] = Override(
-                f"a generation has only envs times generation_steps, {steps} steps", steps
-            )
-        return overrides
+        return batch_size_override(job.settings)
 
     def build(self, **common: Any) -> Any:
         job = self.job

@@ -1,0 +1,1 @@
+"""PPO whose experience is collected inside the compiled kernel."""
