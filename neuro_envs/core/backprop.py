@@ -4,13 +4,14 @@ Both passes are matrix products. Every matrix lies row by row, with its rows pad
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuro_envs.backends.compiler import Array, rule
-from neuro_envs.core.functions import SLOPES, VECTOR_FUNCTIONS
+from neuro_envs.backends.compiler import Array, int64, rule
+from neuro_envs.core.functions import TIMES_SLOPE, VECTOR_FUNCTIONS
 from neuro_envs.core.network import Network
 from neuro_envs.core.operations import in_sequence
 from neuro_envs.devices import backend_for
@@ -115,48 +116,47 @@ class DenseBackprop:
                 yield _elementwise(VECTOR_FUNCTIONS[self._network.activation], after, after)
 
     def _backward_steps(self) -> Iterator[Pass]:
-        slope = SLOPES[self._network.activation]
-        times_slope = rule(lambda delta, value: delta * slope(value))
         for number in reversed(range(len(self._layers))):
             layer = self._layers[number]
             deltas = self._deltas[number]
-            yield _add_gradients(layer, self._values[number], deltas)
+            yield _add_gradients(layer.matrix, layer.bias, self._values[number], deltas, layer.inputs)
             if number > 0:
                 earlier = self._deltas[number - 1]
                 yield _through_weights(earlier, self._zeros, deltas, layer.transpose, layer.outputs)
-                yield _elementwise(times_slope, earlier, self._values[number])
+                yield _elementwise(TIMES_SLOPE[self._network.activation], earlier, self._values[number])
 
 
-def _product_rule(out: Matrix, plus: Matrix, left: Matrix, right: Matrix) -> Callable[..., None]:
+def _lanes(width: int) -> int:
+    return max(count for count in PRIMITIVES.lanes if width % count == 0)
+
+
+@cache
+def _product_rule(width: int) -> Callable[..., None]:
     """The rule that computes `out = plus + left @ right`, for `rows` rounded up to a whole block.
 
     Register blocking: each vector that is loaded from `right` serves four rows, whose sums are independent.
     """
-    width = out.row_step
-    lanes = max(count for count in PRIMITIVES.lanes if width % count == 0)
-    out_start = out.start
-    plus_start = plus.start
-    plus_step = plus.row_step
-    left_start, left_step, depth_step = left
-    right_start = right.start
+    lanes = _lanes(width)
 
     @rule
-    def product(outs: Array, pluses: Array, lefts: Array, rights: Array, rows: int, depth: int) -> None:
+    def product(arrays: tuple[Array, ...], matrices: tuple[Matrix, ...], rows: int, depth: int) -> None:
+        outs, pluses, lefts, rights = arrays
+        out, plus, left, right = matrices
         for column in range(0, width, lanes):
             for r in range(0, rows, BLOCK_ROWS):
-                at = plus_start + r * plus_step + column
+                at = plus.start + r * plus.row_step + column
                 first = load(pluses, at, lanes)
-                second = load(pluses, at + plus_step, lanes)
-                third = load(pluses, at + 2 * plus_step, lanes)
-                fourth = load(pluses, at + 3 * plus_step, lanes)
+                second = load(pluses, at + plus.row_step, lanes)
+                third = load(pluses, at + 2 * plus.row_step, lanes)
+                fourth = load(pluses, at + 3 * plus.row_step, lanes)
                 for k in range(depth):
-                    vector = load(rights, right_start + k * width + column, lanes)
-                    at = left_start + r * left_step + k * depth_step
+                    vector = load(rights, right.start + k * width + column, lanes)
+                    at = left.start + r * left.row_step + k * left.column_step
                     first = first + vector * lefts[np.uint64(at)]
-                    second = second + vector * lefts[np.uint64(at + left_step)]
-                    third = third + vector * lefts[np.uint64(at + 2 * left_step)]
-                    fourth = fourth + vector * lefts[np.uint64(at + 3 * left_step)]
-                at = out_start + r * width + column
+                    second = second + vector * lefts[np.uint64(at + left.row_step)]
+                    third = third + vector * lefts[np.uint64(at + 2 * left.row_step)]
+                    fourth = fourth + vector * lefts[np.uint64(at + 3 * left.row_step)]
+                at = out.start + r * width + column
                 store(outs, at, first)
                 store(outs, at + width, second)
                 store(outs, at + 2 * width, third)
@@ -165,46 +165,45 @@ def _product_rule(out: Matrix, plus: Matrix, left: Matrix, right: Matrix) -> Cal
     return product
 
 
+@cache
 def _through_weights(out: Matrix, plus: Matrix, source: Matrix, matrix: Matrix, depth: int) -> Pass:
-    product = _product_rule(out, plus, source, matrix)
+    product = _product_rule(out.row_step)
+    matrices = (out, plus, source, matrix)
 
     @rule
     def through_weights(weights: Array, gradients: Array, rows: int, tile: Array) -> None:
-        product(tile, weights, tile, weights, rows, depth)
+        product((tile, weights, tile, weights), matrices, rows, int64(depth))
 
     return through_weights
 
 
-def _add_gradients(layer: _Layer, values: Matrix, deltas: Matrix) -> Pass:
-    product = _product_rule(layer.matrix, layer.matrix, values.transposed, deltas)
-    inputs = layer.inputs
-    bias_start = layer.bias.start
-    deltas_start = deltas.start
+@cache
+def _add_gradients(matrix: Matrix, bias: Matrix, values: Matrix, deltas: Matrix, inputs: int) -> Pass:
     width = deltas.row_step
-    lanes = max(count for count in PRIMITIVES.lanes if width % count == 0)
+    lanes = _lanes(width)
+    product = _product_rule(width)
+    matrices = (matrix, matrix, values.transposed, deltas)
 
     @rule
     def add_gradients(weights: Array, gradients: Array, rows: int, tile: Array) -> None:
-        product(gradients, gradients, tile, tile, inputs, rows)
+        product((gradients, gradients, tile, tile), matrices, int64(inputs), rows)
         for column in range(0, width, lanes):
-            sums = load(gradients, bias_start + column, lanes)
+            sums = load(gradients, bias.start + column, lanes)
             for r in range(rows):
-                sums = sums + load(tile, deltas_start + r * width + column, lanes)
-            store(gradients, bias_start + column, sums)
+                sums = sums + load(tile, deltas.start + r * width + column, lanes)
+            store(gradients, bias.start + column, sums)
 
     return add_gradients
 
 
+@cache
 def _elementwise(function: Callable[[Any, Any], Any], target: Matrix, other: Matrix) -> Pass:
     """`target = function(target, other)`."""
-    target_start = target.start
-    other_start = other.start
-    width = target.row_step
 
     @rule
     def elementwise(weights: Array, gradients: Array, rows: int, tile: Array) -> None:
-        for k in range(0, rows * width, VECTOR):
-            result = function(load(tile, target_start + k, VECTOR), load(tile, other_start + k, VECTOR))
-            store(tile, target_start + k, result)
+        for k in range(0, rows * target.row_step, VECTOR):
+            result = function(load(tile, target.start + k, VECTOR), load(tile, other.start + k, VECTOR))
+            store(tile, target.start + k, result)
 
     return elementwise

@@ -42,6 +42,14 @@ class Experience(NamedTuple):
         )
 
 
+class Learner(NamedTuple):
+    """The networks. Neither may have a memory."""
+
+    actor: Graph
+    critic: Graph
+    divisor: float = 1  # they see the observation divided by this
+
+
 class Rewarding(NamedTuple):
     """How rewards become advantages."""
 
@@ -70,31 +78,30 @@ def critic_inputs(rules: Rules) -> int:
     return 2 * observation.shape[1] if observation.per_action else observation.size
 
 
-def _summary_rule(rules: Rules) -> Callable[..., None]:
-    """The rule `summarise(seen, mask, out)`, which writes the critic's inputs."""
+def _summary_rule(rules: Rules) -> Callable[..., Array]:
+    """The rule `summarise(seen, mask, out)`, which returns the critic's inputs, in `out` if they are new."""
     actions = rules.actions
-    size = rules.observation.size
-    features = size // actions
+    features = rules.observation.size // actions
 
-    def copy(seen: Array, mask: Array, out: Array) -> None:
-        for k in range(size):
-            out[k] = seen[k]
+    def unchanged(seen: Array, mask: Array, out: Array) -> Array:
+        return seen
 
-    def pool(seen: Array, mask: Array, out: Array) -> None:
+    def pool(seen: Array, mask: Array, out: Array) -> Array:
         for k in range(2 * features):
             out[k] = 0
         legal = 0
         for action in range(actions):
             if mask[action] != 0:
                 for k in range(features):
-                    value = np.float32(seen[action * features + k])
+                    value = seen[action * features + k]
                     out[k] += value
                     out[features + k] = value if legal == 0 else max(out[features + k], value)
                 legal += 1
         for k in range(features):
             out[k] /= np.float32(max(legal, 1))
+        return out
 
-    return rule(pool if rules.observation.per_action else copy)
+    return rule(pool if rules.observation.per_action else unchanged)
 
 
 def _sampling_rule(actions: int) -> Callable[..., tuple[int, float]]:
@@ -119,9 +126,12 @@ def _sampling_rule(actions: int) -> Callable[..., tuple[int, float]]:
 
 
 def collect_body(
-    rules: Rules, actor: Graph, critic: Graph, opponent: Opponent | None, primitives: Primitives
+    rules: Rules, learner: Learner, opponent: Opponent | None, primitives: Primitives
 ) -> Callable[..., None]:
     """The rule that plays game `i` on for `horizon` decisions, through as many episodes as that takes."""
+    actor = learner.actor
+    critic = learner.critic
+    divisor = np.float32(learner.divisor)
     start = rules.start
     step = rules.step
     has_choice = rules.has_choice
@@ -151,17 +161,19 @@ def collect_body(
         """The state's value. If the decision `is_kept`, also an action, and row `k` of the experience."""
         actor_weights, critic_weights = networks
         observations, summaries, masks, chosen, log_probs, _, _ = experience
-        seen = scratch(inputs, input_type)
+        observation = scratch(inputs, input_type)
+        seen = scratch(inputs, np.float32)
         mask = scratch(actions, np.int8)
-        summary = scratch(summary_size, np.float32)
         scores = scratch(actions, np.float32)
         value = scratch(1, np.float32)
         no_memory = scratch(1, np.float32)
-        observe(s, seen)
+        observe(s, observation)
+        for j in range(inputs):
+            seen[j] = np.float32(observation[j]) / divisor
         for action in range(actions):
             mask[action] = 1
         write_mask(s, mask)
-        summarise(seen, mask, summary)
+        summary = summarise(seen, mask, scratch(summary_size, np.float32))
         judge(row(critic_weights, 0, critic_size), summary, mask, 1, value, no_memory)
         if not is_kept:
             return 0, value[0]
@@ -266,26 +278,26 @@ def collect_body(
 
 
 @cache
-def _kernel(rules: Rules, actor: Graph, critic: Graph, opponent: Opponent | None, backend: Backend) -> Kernel:
-    return backend.kernel(collect_body(rules, actor, critic, opponent, backend.primitives))
+def _kernel(rules: Rules, learner: Learner, opponent: Opponent | None, backend: Backend) -> Kernel:
+    return backend.kernel(collect_body(rules, learner, opponent, backend.primitives))
 
 
 class Collector:
     """Games that go on from one call to the next. Game `i` plays the episodes of an environment seeded `seeds[i]`.
 
     If the game was made with a function as its opponent, networks of the architecture `opponent` reply in its place.
-    No network may have a memory.
     """
 
     def __init__(
-        self, game: Game, actor: Graph, critic: Graph, seeds: np.ndarray, backend: Backend, opponent: Graph | None
+        self, game: Game, learner: Learner, seeds: np.ndarray, backend: Backend, opponent: Graph | None
     ) -> None:
         rules = game.rules
+        actor, critic, _ = learner
         actor.check_fits(rules.observation.size, rules.actions)
         critic.check_fits(critic_inputs(rules), 1)
         replier = (opponent, game.python_opponent.rules.observation) if opponent and game.python_opponent else None
         self._backend = backend
-        self._kernel = _kernel(rules, actor, critic, replier, backend)
+        self._kernel = _kernel(rules, learner, replier, backend)
         self._arrangers = [WeightArranger.of(graph, backend) for graph in (actor, critic, opponent or actor)]
         self._game_arrays = (backend.array(game.table), backend.array(pack_reset_data(game.default_reset_data)))
         words = np.tile(as_words(game.template), (len(seeds), 1))

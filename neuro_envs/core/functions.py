@@ -84,12 +84,12 @@ VECTOR_FUNCTIONS = {
 }
 """They work on whole SIMD vectors, and keep the padding at the end of a vector finite."""
 
-SLOPES = {
-    "relu": rule(lambda y: min(y * np.float32(1e30), np.float32(1))),  # 1 where y is positive, without a comparison
-    "tanh": rule(lambda y: np.float32(1) - y * y),
-    "sigmoid": rule(lambda y: y - y * y),
+TIMES_SLOPE = {
+    "relu": rule(lambda delta, y: delta * min(y * np.float32(1e30), np.float32(1))),  # y > 0, without a comparison
+    "tanh": rule(lambda delta, y: delta * (np.float32(1) - y * y)),
+    "sigmoid": rule(lambda delta, y: delta * (y - y * y)),
 }
-"""Each activation's derivative, as a function of its output."""
+"""For backpropagation: `delta` times an activation's derivative, where its output is `y`."""
 
 SCALAR_FUNCTIONS = {
     "divide": rule(lambda a, b: a / b),

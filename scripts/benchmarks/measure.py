@@ -63,7 +63,7 @@ def duration(seconds: float) -> str:
     return _with_unit(seconds, TIME_UNITS)
 
 
-def _format_ratio(ratio: float) -> str:
+def format_ratio(ratio: float) -> str:
     if ratio < 1:
         return f"{ratio:.2g}x"
     return f"{ratio:.0f}x" if ratio >= 20 else f"{ratio:.1f}x"
@@ -73,7 +73,7 @@ def race(what: str, ours: Work, peer_name: str, peer: Work, target: float | None
     """Compare our rate with a peer's. `target` is the least ratio that we aim for."""
     our_rate, peer_rate = rates(ours, peer)
     ratio = our_rate / peer_rate
-    row = Row(what, per_second(our_rate), f"{peer_name}: {per_second(peer_rate)}", _format_ratio(ratio))
+    row = Row(what, per_second(our_rate), f"{peer_name}: {per_second(peer_rate)}", format_ratio(ratio))
     return replace(row, target=f"{target:g}x", met=ratio >= target) if target else row
 
 

@@ -1,8 +1,6 @@
-"""What Ray's workers cost, and a foreign environment beside EvoTorch's `VecGymNE` and gymnax."""
+"""What Ray's workers cost, and a foreign environment beside EvoTorch's `VecGymNE`."""
 
-import sys
 from collections.abc import Iterator
-from importlib.util import find_spec
 from time import perf_counter
 from typing import Any
 
@@ -10,21 +8,12 @@ import numpy as np
 import torch
 
 import neuro_agents as na
-from neuro_agents.evaluation.evaluator import Evaluator
-from neuro_agents.policies import DensePolicy
 from neuro_agents.runs.cluster import connected
-from neuro_agents.task import Task
-from neuro_envs.core.network import Network
-from scripts.benchmarks.measure import Row, Work, duration, per_second, race, seconds_of
+from scripts.benchmarks.measure import Row, duration, per_second, seconds_of
 from scripts.benchmarks.width import generation
 
 POPULATIONS = (16, 1024, 16_384)
 WORKERS = 2
-# The population that plays CartPole beside gymnax.
-NETWORK = Network((4, 16, 2))
-NETWORKS = 256
-EPISODES = 8
-EPISODE_STEPS = 500
 
 
 def generation_seconds(population: int, **more: Any) -> float:
@@ -90,67 +79,5 @@ def beside_vec_gym_ne() -> Row:
     )
 
 
-def balancing_population() -> np.ndarray:
-    """Copies of a network that keeps the pole up, with a little noise.
-
-    gymnax always runs all 500 steps, while we stop when every episode has ended. With these, both do the same work.
-    """
-    inputs, hidden, outputs = NETWORK.sizes
-    first = np.zeros((hidden, inputs))
-    first[0] = 0.1, 0.5, 10, 2  # positive when the cart should go right
-    first[1] = -first[0]
-    second = np.zeros((outputs, hidden))
-    second[1, 0] = 1
-    second[0, 1] = 1
-    weights = np.concatenate([first.ravel(), np.zeros(hidden), second.ravel(), np.zeros(outputs)])
-    return (weights + np.random.default_rng(0).normal(0, 0.001, (NETWORKS, len(weights)))).astype(np.float32)
-
-
-def gymnax_episodes(population: np.ndarray) -> Work:
-    """Plays the population, with the networks and all the steps in one jitted scan. It counts first episodes' steps."""
-    import gymnax
-    import jax
-    import jax.numpy as jnp
-
-    env, params = gymnax.make("CartPole-v1")
-    inputs, hidden, outputs = NETWORK.sizes
-
-    def episode(weights: Any, key: Any) -> Any:
-        first, first_bias, second, second_bias = jnp.split(
-            weights, np.cumsum([hidden * inputs, hidden, outputs * hidden]).tolist()
-        )
-
-        def step(carry: Any, _: None) -> tuple[Any, None]:
-            observation, state, is_running, steps = carry
-            features = jax.nn.relu(first.reshape(hidden, inputs) @ observation + first_bias)
-            action = jnp.argmax(second.reshape(outputs, hidden) @ features + second_bias)
-            # `step_env` is `step` without the autoreset, which a fitness does not need. CartPole ignores the key.
-            observation, state, _, terminated, _ = env.step_env(key, state, action, params)
-            return (observation, state, is_running & ~terminated, steps + is_running), None
-
-        start = (*env.reset(key, params), jnp.bool_(True), jnp.int32(0))
-        (*_, steps), _ = jax.lax.scan(step, start, length=EPISODE_STEPS)
-        return steps
-
-    play = jax.jit(jax.vmap(jax.vmap(episode, (None, 0)), (0, None)))
-    cpu = jax.devices("cpu")[0]
-    weights = jax.device_put(population, cpu)
-    keys = jax.device_put(jax.random.split(jax.random.key(0), EPISODES), cpu)
-    return lambda: int(play(weights, keys).sum())
-
-
-def beside_gymnax() -> Row:
-    population = balancing_population()
-    evaluator = Evaluator(Task("CartPole-v1", {}), DensePolicy(NETWORK))
-    what = f"{NETWORKS} networks of 4-16-2 play {EPISODES} episodes of `CartPole-v1` each, steps"
-    return race(
-        what, lambda: evaluator.play(population, EPISODES, 0).steps.sum(), "gymnax", gymnax_episodes(population)
-    )
-
-
-def cart_pole(device: str) -> Iterator[Row]:
-    yield beside_vec_gym_ne()  # first, as Ray forks, which is unsafe once JAX has started its threads
-    if find_spec("gymnax"):
-        yield beside_gymnax()
-    else:
-        print("Skipping the row for gymnax, which is not installed", file=sys.stderr)
+def foreign_vector_env(device: str) -> Iterator[Row]:
+    yield beside_vec_gym_ne()

@@ -35,14 +35,22 @@ def start(s: State, table: Array, reset_data: Array) -> None:
 
 
 @rule
+def sin_and_cos(angle: float) -> tuple[float, float]:
+    """By Taylor series, as exact as a float32 up to `MAX_ANGLE`. `math.sin` works too, but is much slower."""
+    square = angle * angle
+    sin = angle * (1 + square * (-1 / 6 + square * (1 / 120)))
+    cos = 1 + square * (-1 / 2 + square * (1 / 24))
+    return sin, cos
+
+
+@rule
 def step(s: State, action: int, table: Array, reset_data: Array) -> None:
     force = FORCE if action == RIGHT else -FORCE
-    sin = math.sin(s.angle)
-    cos = math.cos(s.angle)
+    sin, cos = sin_and_cos(s.angle)
     pole_share = POLE_MASS / TOTAL_MASS
-    push = force / TOTAL_MASS + pole_share * HALF_LENGTH * s.spin * s.spin * sin
-    inertia = HALF_LENGTH * (4 / 3 - pole_share * cos * cos)
-    spin_change = (GRAVITY * sin - cos * push) / inertia
+    push = force / TOTAL_MASS + pole_share * HALF_LENGTH * sin * (s.spin * s.spin)
+    inverse_inertia = 1 / (HALF_LENGTH * (4 / 3 - pole_share * cos * cos))
+    spin_change = (GRAVITY * sin - cos * push) * inverse_inertia
     speed_change = push - pole_share * HALF_LENGTH * cos * spin_change
 
     # Euler's method.

@@ -187,7 +187,9 @@ def test_it_learns_level_3_and_resumes_exactly(tmp_path):
     ("env", "arguments", "message"),
     [
         ("CartPole-v1", {}, "needs a compiled game"),
-        ("jump-runner-1", {"env_kwargs": {"observation": "pixels"}}, "no convolutions"),
+        ("jump-runner-1", {"env_kwargs": {"observation": "pixels"}, "convolutions": [[2, 3, 3]]}, "would be ignored"),
+        ("tic-tac-toe", {"training_options": {"observation": "flat"}}, "use env_kwargs"),
+        ("dots-and-boxes", {"training_options": {"rows": 2}}, "must not change"),
         ("jump-runner-1", {"policy": Untraceable()}, "cannot sample"),
         ("tic-tac-toe", {"opponents": [lambda boards, masks: masks.argmax(1)]}, "runs in Python"),
         ("jump-runner-1", {"envs": 2**20, "generation_steps": 2**10}, "over the limit"),

@@ -25,7 +25,7 @@ def test_episodes_are_those_of_gymnasiums_cart_pole():
             action = balancing if rng.random() > seed / 30 else int(rng.integers(2))
             observation, reward, ended, _, info = ours.step(action)
             expected, their_reward, terminated, truncated, _ = theirs.step(action)
-            np.testing.assert_allclose(observation, expected, rtol=1e-6, atol=1e-9)
+            np.testing.assert_allclose(observation, expected, rtol=1e-6, atol=1e-7)
             assert (reward, ended) == (their_reward, terminated or truncated)
         assert info["is_success"] == (not terminated)
         successes.append(info["is_success"])

@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecMoni
 from neuro_agents.algorithms.base import prefixed, under
 from neuro_agents.algorithms.fitness import weigh_losses
 from neuro_agents.algorithms.job import Job
+from neuro_agents.algorithms.rl.settings import training_tasks
 from neuro_agents.common.deadline import check_time
 from neuro_agents.common.foreign_envs import check_finite
 from neuro_agents.common.seeds import derive
@@ -82,13 +83,13 @@ class TrainingEnvs(VecEnvWrapper):
     """A job's monitored environments, with its scale of rewards."""
 
     def __init__(self, job: Job) -> None:
-        task = job.task
+        variants = training_tasks(job, same_opening=True)
+        task = variants[0]
         count = job.settings.envs
         self._settings = job.settings
         self._monitor: Any
         if task.game:
-            variants = job.training_tasks(same_opening=True)
-            self._monitor = make_vec_env(task.env_id, count, **variants[0].options)
+            self._monitor = make_vec_env(task.env_id, count, **task.options)
             self._monitor.venv.mix([other.game for other in variants])
             self._monitor.reset()  # compiles, before any clock starts
             self._monitor.seed(derive(job.seed, "training"))

@@ -1,14 +1,16 @@
 """The settings that the algorithms for deep reinforcement learning share."""
 
 from math import inf
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from neuro_agents.algorithms.job import Override
+from neuro_agents.algorithms.job import Job, Override
 from neuro_agents.algorithms.settings import Count, OneOrMore, Positive, Rate, Settings
 from neuro_agents.common.checked import checked
 from neuro_agents.policies.catalogue import Hidden
+from neuro_agents.task import Task
+from neuro_envs import UsageError
 from neuro_envs.core.network import Activation
 
 
@@ -29,6 +31,9 @@ class ReinforcementSettings(Settings):
     """How much a reward counts that comes one step later. Stable-Baselines3: `gamma`."""
     reward_scale: Positive = 1
     """Rewards are multiplied by this in training."""
+    training_options: dict[str, Any] | None = None
+    """Options of the environment that hold only in training, such as `{"reward": "boxes"}`. Validation and the test
+    do without them."""
 
 
 @checked
@@ -44,6 +49,18 @@ class PpoSettings(ReinforcementSettings):
     Stable-Baselines3: `gae_lambda`."""
     entropy: Rate = 0.0
     """The weight of the bonus for keeping the policy random. Stable-Baselines3: `ent_coef`."""
+
+
+def training_tasks(job: Job, same_opening: bool = False) -> list[Task]:
+    """The job's, with the `training_options`."""
+    options = job.settings.training_options or {}
+    for name in options.keys() & {"observation", "opponent"}:
+        advice = "the setting opponents" if name == "opponent" else "env_kwargs"
+        raise UsageError(f"{name} cannot be among the training_options: use {advice}")
+    tasks = [task.but(**options) for task in job.training_tasks(same_opening)]
+    if (tasks[0].observation_space, tasks[0].action_space) != (job.task.observation_space, job.task.action_space):
+        raise UsageError("training_options must not change the observations or the actions")
+    return tasks
 
 
 def learning_rate_after(settings: ReinforcementSettings, steps: int) -> float:

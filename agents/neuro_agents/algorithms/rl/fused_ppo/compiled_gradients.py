@@ -83,14 +83,13 @@ def _gradient_kernel(actor_network: Network, critic_network: Network, actions: i
         shards, batch, experience, weights, factors, sums = args
         observations, summaries, masks, _, _, _, _ = experience
         gradients = row(sums, i, sums_size)
-        for j in range(sums_size):
-            gradients[j] = 0
         actor_tile = scratch(actor_tile_size, np.float32)
         critic_tile = scratch(critic_tile_size, np.float32)
         scores = scratch(actions, np.float32)
         metrics = scratch(METRICS_ROOM, np.float32)
-        for j in range(METRICS_ROOM):
-            metrics[j] = 0
+        for array in (gradients, actor_tile, critic_tile, metrics):
+            for j in range(len(array)):
+                array[j] = 0
         first = len(batch) * i // shards
         stop = len(batch) * (i + 1) // shards
         while first < stop:

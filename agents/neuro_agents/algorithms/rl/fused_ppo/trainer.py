@@ -13,17 +13,19 @@ from neuro_agents.algorithms.job import Job, Override
 from neuro_agents.algorithms.rl.fused_ppo import compiled_gradients
 from neuro_agents.algorithms.rl.fused_ppo.adam import Adam
 from neuro_agents.algorithms.rl.fused_ppo.loss import METRICS
-from neuro_agents.algorithms.rl.settings import PpoSettings, batch_size_override, learning_rate_after
-from neuro_agents.algorithms.settings import Rate
+from neuro_agents.algorithms.rl.settings import PpoSettings, batch_size_override, learning_rate_after, training_tasks
+from neuro_agents.algorithms.settings import OneOrMore, Positive, Rate
 from neuro_agents.common.checked import checked
 from neuro_agents.common.deadline import OutOfTimeError, check_time
 from neuro_agents.common.seeds import derive
 from neuro_agents.evaluation.evaluator import _is_fusable, _weights_of
 from neuro_agents.policies import DensePolicy, Policy
+from neuro_agents.policies.catalogue import Hidden
+from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.task import Task
 from neuro_envs import UsageError
-from neuro_envs.core.experience import Collector, Experience, Rewarding, Tally, critic_inputs
-from neuro_envs.core.network import Network
+from neuro_envs.core.experience import Collector, Experience, Learner, Rewarding, Tally, critic_inputs
+from neuro_envs.core.network import Activation, Network
 from neuro_envs.core.rollout import consecutive_seeds
 from neuro_envs.devices import Array, backend_for, to_numpy
 
@@ -35,11 +37,17 @@ USE_PPO = "Use --algo ppo for it"
 
 @checked
 class FusedPpoSettings(PpoSettings):
+    hidden: Annotated[Hidden, OneOrMore] = (32, 32)
+    activation: Activation = "relu"
     envs: Annotated[int, Field(ge=1, le=2**20)] = 256
     generation_steps: Annotated[int, Field(ge=2, le=2**16)] = 32
     """How many steps with a choice each environment takes in a generation. The steps between them are played too, but
     nothing is learnt from those. Stable-Baselines3: `n_steps`."""
     batch_size: Annotated[int, Field(ge=2, le=2**24)] = 1024
+    epochs: Annotated[int, Field(ge=1, le=1000)] = 2
+    learning_rate: Positive = 0.005
+    gae: Rate = 0.9
+    entropy: Rate = 0.01
     reward_scale: Annotated[float, Field(ge=0)] = 1
     failure_cost: Annotated[float, Field(ge=0)] = 0
     """In training, an episode that ends without success costs this much. It is not multiplied by `reward_scale`."""
@@ -64,14 +72,15 @@ class FusedPpoTrainer(Trainer):
     def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
         if not task.game:
             raise UsageError(f"fused-ppo needs a compiled game, and {task.name} is a foreign environment. {USE_PPO}")
-        if not brought and (settings.convolutions or task.input_space.dtype == np.uint8):
-            raise UsageError(f"fused-ppo has no convolutions for pictures. {USE_PPO}")
-        if task.is_image and not brought:  # a board's planes
-            return DensePolicy(Network((prod(task.shape), *settings.hidden, task.outputs), settings.activation))
+        if task.is_image and not brought:
+            dense = DensePolicy(Network((prod(task.shape), *settings.hidden, task.outputs), settings.activation))
+            return dense.with_preprocessing(Preprocessing.scaling_bytes(task))
         policy = super().choose_policy(task, settings, brought).for_task(task)
-        if not (policy.network and policy.is_fusable) or policy.network.graph.head == "binary":
+        if not policy.network or policy.network.graph.head == "binary":
             cause = f", because of {policy.obstacle}" if policy.obstacle else ""
             raise UsageError(f"fused-ppo cannot sample from this network in compiled code{cause}. {USE_PPO}")
+        if policy.preprocessing not in (Preprocessing(), Preprocessing.scaling_bytes(task)):
+            raise UsageError(f"fused-ppo cannot normalise observations as this network needs. {USE_PPO}")
         return policy
 
     @classmethod
@@ -117,23 +126,24 @@ class FusedPpoTrainer(Trainer):
         return TorchGradients(self.policy, self.critic, self.job.task, self._backend)
 
     def _make_games(self) -> list[Games]:
-        tasks = self.job.training_tasks()
+        tasks = training_tasks(self.job)
         envs = self.settings.envs
         if envs < len(tasks):
             raise UsageError(f"envs must be at least the number of opponents, {len(tasks)}")
         seeds = consecutive_seeds(derive(self.job.seed, "training"), envs)
         bounds = [envs * share // len(tasks) for share in range(len(tasks) + 1)]
         horizon = self.settings.generation_steps
+        assert self.policy.network is not None
+        assert self.policy.preprocessing is not None
+        learner = Learner(self.policy.network.graph, self.critic.network.graph, self.policy.preprocessing.divisor)
         games = []
         for task, (first, stop) in zip(tasks, pairwise(bounds), strict=True):
             assert task.game is not None
-            assert self.policy.network is not None
             opponent: Any = task.game.python_opponent and task.game.python_opponent.act
             if opponent and not _is_fusable(opponent):
                 raise UsageError(f"fused-ppo cannot play an opponent that runs in Python. {USE_PPO}")
-            graphs = (self.policy.network.graph, self.critic.network.graph)
             replier = opponent and opponent.policy.network.graph
-            collector = Collector(task.game, *graphs, seeds[first:stop], self._backend, replier)
+            collector = Collector(task.game, learner, seeds[first:stop], self._backend, replier)
             rows = Experience(*(array[first * horizon : stop * horizon] for array in self.experience))
             games.append(Games(collector, rows, opponent))
         return games
