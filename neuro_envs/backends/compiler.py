@@ -34,7 +34,8 @@ RULES: set[Callable[..., Any]] = set()
 """Every rule so far. The CUDA back end compiles those that a kernel reaches."""
 
 # Rules allocate nothing, so they can do without reference counts, which would dominate a step.
-CPU_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+# Nothing calls them from C, so they need no wrapper for that, which would be one more copy to compile.
+CPU_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
 
 class _RuleLibrary(JITCodeLibrary):

@@ -12,9 +12,10 @@ from neuro_envs.backends.compiler import Array, State, rule
 from neuro_envs.core.forward import decide_rule
 from neuro_envs.core.game import Game, Rules, as_words
 from neuro_envs.core.graph import Graph
+from neuro_envs.core.kernels import clear_header, count_step
 from neuro_envs.core.layout import WeightArranger, layout
 from neuro_envs.core.reset_data import pack_reset_data
-from neuro_envs.core.rng import GOLDEN_GAMMA, fraction, mix, open_episode
+from neuro_envs.core.rng import GOLDEN_GAMMA, fraction, mix
 from neuro_envs.core.rollout import Opponent, _choose_rule, _no_opponent
 
 
@@ -216,10 +217,7 @@ def collect_body(
         next_value = np.float32(0)
         while True:
             if s.over:
-                open_episode(s)
-                s.steps = 0
-                s.reward = 0
-                s.over = s.success = s.illegal = s.waiting = False
+                clear_header(s)
                 start(s, table, reset_data)
             action = 0
             if has_opponent and s.waiting:  # a reply belongs to the step before it, and adds to its reward
@@ -238,8 +236,7 @@ def collect_body(
                     values[k] = next_value
                     reward = np.float32(0)
                     discount = np.float32(1)
-                s.reward = 0
-                s.steps += 1
+                count_step(s)
                 steps += 1
             step(s, action, table, reset_data)
             if not (has_opponent and s.waiting):

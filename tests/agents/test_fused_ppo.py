@@ -200,15 +200,6 @@ def test_what_it_cannot_train_is_refused(env, arguments, message):
         na.train(env, "fused-ppo", **arguments)
 
 
-def test_its_kernels_compile_for_cuda(compile_only, monkeypatch):
-    binaries, backend = compile_only
-    monkeypatch.setattr(f"{FusedPpoTrainer.__module__}.backend_for", lambda device: backend)
-    monkeypatch.setattr(backend, "device", "cpu")  # for torch
-    monkeypatch.setattr(backend, "empty", lambda shape, dtype: torch.from_numpy(np.zeros(shape, dtype)))
-    FusedPpoTrainer(job_for("masked", "fused-ppo"))
-    assert [binary[:4] for binary in binaries] == [b"\x7fELF"] * 3
-
-
 @pytest.mark.cuda
 def test_it_learns_on_a_gpu():
     run = na.train("jump-runner-3", "fused-ppo", device="cuda", generations=30)

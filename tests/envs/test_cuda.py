@@ -17,7 +17,7 @@ from neuro_envs.backends.base import to_numpy
 from neuro_envs.core import rollout, stepper
 from neuro_envs.core.network import Network
 from own_modules import Everything, WithCell
-from scripts.examples import catch
+from scripts.examples import cart_pole, catch
 from support import FLAT, VARIANTS, make_vec, mostly_legal_actions, network_for, over
 
 # Options that are only fields of the state share their kernels.
@@ -64,6 +64,18 @@ def test_the_kernel_behind_act_compiles(compiled):
     policy = DensePolicy(Network((3, 4, 1), head="scorer"))
     policy.batch_forward(np.zeros((1, policy.size)), compiled[1])(np.zeros((2, 5, 3)), np.ones((2, 5)), None)
     assert compiled[0][0].startswith(b"\x7fELF")
+
+
+def test_the_kernels_of_fused_ppo_compile(compiled, monkeypatch):
+    from neuro_agents.algorithms.planning import plan_job
+    from neuro_agents.algorithms.rl.fused_ppo import trainer
+
+    binaries, backend = compiled
+    backend.device = "cpu"  # for torch's share of the work
+    monkeypatch.setattr(backend, "empty", lambda shape, dtype: torch.from_numpy(np.zeros(shape, dtype)))
+    monkeypatch.setattr(trainer, "backend_for", lambda device: backend)
+    trainer.FusedPpoTrainer(plan_job(f"{cart_pole.__name__}:cart-pole", "fused-ppo", settings={"hidden": [4]}))
+    assert [binary[:4] for binary in binaries] == [b"\x7fELF"] * 3  # collecting, the loss and Adam
 
 
 def add_one(i, args):
