@@ -72,7 +72,7 @@ def test_an_agent_plays_legally_without_a_mask_and_as_the_opponent_in_another_la
 
 
 def test_an_evolved_scorer_beats_easy_and_plays_another_size():
-    run = na.evolve("dots-and-boxes", generations=60, device="cpu")
+    run = na.evolve("dots-and-boxes", generations=40, population=96, episodes=36, validation_episodes=200, device="cpu")
     assert na.evaluate(run.agent, 500, env_kwargs={"opponent": "easy"}).success_rate > 0.9
     envs, rng = make_vec("dots-and-boxes", 200, rows=5, cols=5, opponent=run.agent), np.random.default_rng(0)
     _, info = envs.reset(seed=0)

@@ -25,6 +25,7 @@ DISTINCT = list(
     {neuro_envs.make_game(env_id, **options).rules: (env_id, options) for env_id, options in VARIANTS}.values()
 )
 DISTINCT.append((neuro_envs.resolve(f"{catch.__name__}:catch"), {}))
+QUICK = [("jump-runner-4", {}), ("tic-tac-toe", {})]
 
 
 @pytest.fixture
@@ -47,8 +48,18 @@ def compiled(monkeypatch):
     return binaries, backend
 
 
-@over(DISTINCT)
+@pytest.mark.parametrize(("env_id", "options"), QUICK)
 def test_the_kernels_compile(env_id, options, compiled):
+    check_compiles(env_id, options, compiled)
+
+
+@pytest.mark.slow
+@over(DISTINCT)
+def test_the_kernels_of_every_variant_compile(env_id, options, compiled):
+    check_compiles(env_id, options, compiled)
+
+
+def check_compiles(env_id, options, compiled):
     game = neuro_envs.make_game(env_id, **options)
     stepper.Stepper(game, 2).observe()
     fused = len(game.rules.observation.shape) < 3
@@ -174,6 +185,7 @@ def play_randomly(game, network, opponent, device="cpu"):
     return rollout.Rollout(game, network, device, opponent)(rng.normal(size=(100, network.size)), 33, 5, opponents)
 
 
+@pytest.mark.slow
 def test_the_kernels_for_traced_modules_memory_and_opponents_compile(compiled):
     for players in special_rollouts():
         play_randomly(*players)

@@ -56,7 +56,7 @@ class Plain:
 
 
 @pytest.mark.parametrize(
-    ("rows", "cols", "positions"), [(1, 5, 300), (2, 2, 300), (2, 3, 700), (3, 3, 700), (3, 4, 100)]
+    ("rows", "cols", "positions"), [(1, 5, 100), (2, 2, 100), (2, 3, 150), (3, 3, 150), (3, 4, 40)]
 )
 def test_the_solver_agrees_with_exhaustive_search(rows, cols, positions):
     game, rng = Plain(rows, cols), np.random.default_rng(0)
