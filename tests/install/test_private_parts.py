@@ -72,6 +72,15 @@ class TestNumbaAndLlvmlite:
                 numba.njit(cache=True)(lambda x: x + 1)(1)
         assert called.called
 
+    def test_cached_code_loads_and_runs_in_a_process_that_has_compiled_nothing(self, tmp_path):
+        (tmp_path / "main.py").write_text(
+            "import math, sys\n"
+            "from neuro_envs.backends.compiler import Compiled\n"
+            "print(Compiled(lambda x: math.exp(x) ** x).call(0.0), 'numba.np.linalg' in sys.modules)"
+        )
+        outputs = [subprocess.check_output([sys.executable, tmp_path / "main.py"], text=True) for _ in range(2)]
+        assert [output.split() for output in outputs] == [["1.0", "True"], ["1.0", "False"]]
+
     def test_reference_counts_can_be_switched_off(self):
         with pytest.raises(Exception, match="NRT"):
             Compiled(lambda size: np.zeros(size).sum()).call(3)

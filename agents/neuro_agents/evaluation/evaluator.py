@@ -55,7 +55,7 @@ class Evaluator:
         self._network = self.policy.network
         self._rollout = None
         self._plays_every_step = bool(self.policy.state_size)  # a memory must see the steps without a choice too
-        all_fusable = self.policy.is_fusable and (opponent is None or _is_fusable(opponent))
+        all_fusable = self.policy.is_fusable and (opponent is None or is_fusable_opponent(opponent))
         if task.game and self._network and all_fusable:
             opponent_network = opponent and opponent.policy.network
             self._rollout = Rollout(task.game, self._network, self.backend.device, opponent_network)
@@ -144,7 +144,7 @@ class Evaluator:
             check_time()
             networks = population[row : row + rows]
             if self._rollout:
-                yield self._rollout.on_seeds(networks, seeds, self.opponent and _weights_of(self.opponent))
+                yield self._rollout.on_seeds(networks, seeds, self.opponent and opponent_weights(self.opponent))
             elif hasattr(self.opponent, "pool"):
                 yield self._against_each_of_pool(networks, seeds, columns)
             else:
@@ -229,13 +229,13 @@ def on_every_core(task: Task, policy: Policy, device: str) -> Iterator[None]:
             _workers.reset(token)
 
 
-def _is_fusable(opponent: Any) -> bool:
+def is_fusable_opponent(opponent: Any) -> bool:
     """Whether an opponent is a network that the fused rollout can run, with no search around it."""
     policy = getattr(opponent, "policy", None)
     return isinstance(policy, Policy) and policy.is_fusable and not opponent.budget
 
 
-def _weights_of(opponent: Any) -> np.ndarray:
+def opponent_weights(opponent: Any) -> np.ndarray:
     return opponent.pool if hasattr(opponent, "pool") else opponent.weights[None]
 
 

@@ -18,7 +18,7 @@ from neuro_agents.algorithms.settings import OneOrMore, Positive, Rate
 from neuro_agents.common.checked import checked
 from neuro_agents.common.deadline import OutOfTimeError, check_time
 from neuro_agents.common.seeds import derive
-from neuro_agents.evaluation.evaluator import _is_fusable, _weights_of
+from neuro_agents.evaluation.evaluator import is_fusable_opponent, opponent_weights
 from neuro_agents.policies import DensePolicy, Policy
 from neuro_agents.policies.catalogue import Hidden
 from neuro_agents.policies.preprocessing import Preprocessing
@@ -140,7 +140,7 @@ class FusedPpoTrainer(Trainer):
         for task, (first, stop) in zip(tasks, pairwise(bounds), strict=True):
             assert task.game is not None
             opponent: Any = task.game.python_opponent and task.game.python_opponent.act
-            if opponent and not _is_fusable(opponent):
+            if opponent and not is_fusable_opponent(opponent):
                 raise UsageError(f"fused-ppo cannot play an opponent that runs in Python. {USE_PPO}")
             replier = opponent and opponent.policy.network.graph
             collector = Collector(task.game, learner, seeds[first:stop], self._backend, replier)
@@ -162,7 +162,7 @@ class FusedPpoTrainer(Trainer):
         actor = self.adam.weights[: self.policy.size]
         critic = self.adam.weights[self.policy.size :]
         return [
-            collector(actor, critic, opponent and _weights_of(opponent), rewarding, derive(seed, number), rows)
+            collector(actor, critic, opponent and opponent_weights(opponent), rewarding, derive(seed, number), rows)
             for number, (collector, rows, opponent) in enumerate(self._games)
         ]
 
