@@ -16,7 +16,7 @@ from neuro_envs.core.kernels import clear_header, count_step
 from neuro_envs.core.layout import WeightArranger, layout
 from neuro_envs.core.reset_data import pack_reset_data
 from neuro_envs.core.rng import GOLDEN_GAMMA, fraction, mix
-from neuro_envs.core.rollout import Opponent, _choose_rule, _no_opponent
+from neuro_envs.core.rollout import Opponent, choose_rule, no_opponent
 
 
 class Experience(NamedTuple):
@@ -154,7 +154,7 @@ def collect_body(
     actor_size = layout(actor, primitives).weights
     critic_size = layout(critic, primitives).weights
     has_opponent = opponent is not None
-    opponent_chooses = _choose_rule(rules, *opponent, primitives) if opponent else _no_opponent
+    opponent_chooses = choose_rule(rules, *opponent, primitives) if opponent else no_opponent
     opponent_size = layout(opponent[0], primitives).weights if opponent else 0
 
     @rule

@@ -29,7 +29,7 @@ Opponent = tuple[Graph, Observation]
 
 
 @cache
-def _choose_rule(rules: Rules, graph: Graph, observation: Observation, primitives: Primitives) -> Callable[..., int]:
+def choose_rule(rules: Rules, graph: Graph, observation: Observation, primitives: Primitives) -> Callable[..., int]:
     """The rule `choose(s, weights, memory)`: a network looks at a state, and gives its action."""
     observe = observation.write
     write_mask = rules.mask
@@ -53,7 +53,7 @@ def _choose_rule(rules: Rules, graph: Graph, observation: Observation, primitive
 
 
 @rule
-def _no_opponent(s: State, weights: Array, memory: Array) -> int:
+def no_opponent(s: State, weights: Array, memory: Array) -> int:
     return 0
 
 
@@ -68,11 +68,11 @@ def rollout_body(rules: Rules, graph: Graph, opponent: Opponent | None, primitiv
     scratch = primitives.scratch
     row = primitives.row
     as_state = primitives.state_view(rules.state)
-    choose = _choose_rule(rules, graph, rules.observation, primitives)
+    choose = choose_rule(rules, graph, rules.observation, primitives)
     size = layout(graph, primitives).weights
     memory_size = max(1, graph.state_size)
     has_opponent = opponent is not None
-    opponent_chooses = _choose_rule(rules, *opponent, primitives) if opponent else _no_opponent
+    opponent_chooses = choose_rule(rules, *opponent, primitives) if opponent else no_opponent
     opponent_size = layout(opponent[0], primitives).weights if opponent else 0
     opponent_memory_size = max(1, opponent[0].state_size if opponent else 0)
     copies_weights = size <= primitives.max_local_weights

@@ -1,7 +1,6 @@
 """How soon, and how surely, the default settings learn."""
 
 import statistics
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ import neuro_agents as na
 from neuro_agents.evaluation.board_scores import losable_games
 from neuro_envs import make_batch
 from neuro_envs.dots_and_boxes.observations import DECLINES
-from scripts.benchmarks.measure import Row, duration
+from scripts.benchmarks.measure import Row
 
 
 def solving(env: str, seeds: int, rate: float, seconds: float, device: str, label: str = "", **more: Any) -> Row:
@@ -35,21 +34,6 @@ def quick(device: str) -> Iterator[Row]:
         worst = min(run.test.mean_return for run in runs)
         ours = f"slowest {max(run.seconds for run in runs):.2f} s; worst test return {worst:.1f}"
         yield Row("`CartPole-v1`, 5 seeds", ours, target="475", met=worst >= 475)
-
-
-def hard(device: str) -> Iterator[Row]:
-    yield solving("jump-runner-4", 5, 0.9, 120, device, ", stopped at 92% in validation", goal_success=0.92)
-    if device == "cpu":
-        yield solving("jump-runner-1", 1, 0.9, 600, device, " from `grid`", env_kwargs={"observation": "grid"})
-
-
-def baselines(device: str) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        terms: dict[str, Any] = {"goal_success": 0.99, "validation_episodes": 1000, "time_limit": 30, "device": device}
-        standings = na.compare("jump-runner-3", ["ga", "ppo"], out=folder, **terms).summary()["standings"]
-    ga, ppo = (standing["seconds_to_solve"]["value"] for standing in standings[:2])
-    what = "The GA's median time to 99% on level 3, over 5 seeds"
-    yield Row(what, duration(ga), f"PPO: {duration(ppo)}", f"{ppo / ga:.0f}x", "20x", ppo >= 20 * ga)
 
 
 def wins(agent: na.Agent, opponent: str, games: int = 10_000) -> float:

@@ -206,7 +206,7 @@ def trainers(device: str) -> Iterator[Row]:
         "imitation": "tic-tac-toe",
         "self-play": "tic-tac-toe",
     }
-    for algo in [name for name in ALGORITHMS if name in (*special_envs, "ppo", "dqn")]:
+    for algo in [name for name in ALGORITHMS if name in (*special_envs, "ppo", "fused-ppo", "dqn")]:
         env = special_envs.get(algo, "jump-runner-4")
         yield Row(f"A generation of `{algo}` on `{env}`", duration(seconds_of(generation(algo, env, device).step)))
     lines = [

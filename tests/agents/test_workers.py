@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import foreign
 import neuro_agents as na
 from neuro_agents.common import processes
 from neuro_agents.common.deadline import OutOfTimeError, time_allowed
@@ -129,3 +130,20 @@ os._exit(0)
 """
     # The worker shares the pipe for errors, so this returns only when it has ended too.
     assert not subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60).stderr
+
+
+def test_a_change_in_an_imported_module_reaches_the_run(train, caplog, monkeypatch):
+    step = foreign.Threshold.step
+
+    def change(record):
+        if record.generation == 2:
+            monkeypatch.setattr(foreign.Threshold, "step", lambda self, action: (self.seen, 7.0, True, False, {}))
+
+    def run_on(cores):
+        monkeypatch.setattr(foreign.Threshold, "step", step)
+        return train("Threshold-v0", cores, on_progress=change, generations=4)
+
+    (facts, answered), (alone, _) = run_on(2), run_on(1)
+    assert facts == alone
+    assert answered[-2:] == [True, False]
+    assert "has changed" in caplog.text

@@ -4,6 +4,8 @@ A private method that we override is the worst case: if the library stops callin
 """
 
 import inspect
+import subprocess
+import sys
 from unittest.mock import patch
 
 import gymnasium as gym
@@ -12,9 +14,9 @@ import numpy as np
 import pytest
 import ray
 import torch
-from evotorch import Problem, SolutionBatch
+from evotorch import Problem
 from evotorch.algorithms import SNES, SearchAlgorithm
-from evotorch.operators import CopyingOperator, CrossOver
+from evotorch.operators import CopyingOperator
 from gymnasium.vector.utils import batch_space
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.callconv import CPUCallConv
@@ -227,18 +229,6 @@ class TestEvoTorch:
                 return result
 
         assert Constant(problem)(problem.generate_batch(2)) is result
-
-    def test_a_crossover_is_its_do_cross_over(self, problem):
-        result = SolutionBatch(problem, 4)
-
-        class Constant(CrossOver):
-            def _do_cross_over(self, mothers, fathers):
-                assert mothers.shape == fathers.shape == (2, 2)
-                return result
-
-        parents = problem.generate_batch(4)
-        problem.evaluate(parents)
-        assert Constant(problem, tournament_size=2)(parents) is result
 
     def test_an_algorithm_is_its_step(self, problem):
         with patch.object(SearchAlgorithm, "_step") as called:

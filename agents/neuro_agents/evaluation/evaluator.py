@@ -164,7 +164,8 @@ class Evaluator:
         while row < len(population):
             check_time()
             networks = population[row : row + rows * CHUNKS_PER_WORKER * workers.ready]
-            episodes = workers.play(networks, seeds) if len(networks) else None
+            play_first = partial(self._in_columns, networks[:1], seeds[:1], 1)
+            episodes = workers.play(networks, seeds, play_first) if len(networks) else None
             if episodes is None:
                 networks = population[row : row + rows]
                 began = monotonic()

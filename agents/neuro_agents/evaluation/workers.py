@@ -79,8 +79,12 @@ class Workers:
             self._pool.start()
             self._trials = [self._pool.submit(_repeat, self._recipe, _part_for_trial(played)) for _ in range(size)]
 
-    def play(self, networks: np.ndarray, seeds: np.ndarray) -> Episodes | None:
-        """Call it when they are `ready`. None means that the caller must play these itself."""
+    def play(self, networks: np.ndarray, seeds: np.ndarray, play_first: Callable[[], Episodes]) -> Episodes | None:
+        """Call it when they are `ready`. None means that the caller must play these itself.
+
+        Meanwhile `play_first` plays the first episode in this process. That shows a change which no pickle holds, such
+        as one to a variable of an imported module.
+        """
         pool = self._pool
         assert pool is not None
         with self._closing_on_failure():
@@ -92,7 +96,11 @@ class Workers:
             rows = np.array_split(networks, min(len(networks), shares))
             columns = np.array_split(seeds, min(len(seeds), ceil(shares / len(rows))))
             calls = [[pool.submit(_play, self._recipe, row, column) for column in columns] for row in rows]
-            return Episodes.joined([Episodes.joined(list(map(self._episodes, row)), axis=1) for row in calls], axis=0)
+            first = play_first()
+            played = Episodes.joined([Episodes.joined(list(map(self._episodes, row)), axis=1) for row in calls], axis=0)
+            if any(here[0, 0] != there[0, 0] for here, there in zip(first, played, strict=True)):
+                raise WorkerError("the environment has changed since they started, or its seed does not decide it")
+            return played
         return None
 
     def close(self) -> None:
