@@ -21,15 +21,15 @@ from neuro_agents.runs.comparison import PLOT_FILE, TABLE_FILE
 from scripts.benchmarks.__main__ import hardware
 
 DOCS = Path(__file__).parents[1] / "docs"
-EASY = "--goal 0.99 --set validation_episodes=1000 --time-limit 10"
-HARD = "--goal 0.9 --set validation_episodes=1000 --time-limit 30"
+ALGOS = "ga,pgpe,snes,cmaes,neat,fused-ppo,ppo,dqn"
+RUNNER = f"--seeds 10 --algos {ALGOS},classic --set validation_episodes=1000"
 CONTESTS = {
-    "jump-runner-1": f"--seeds 3 {EASY}",
-    "jump-runner-2": f"--seeds 3 {EASY}",
-    "jump-runner-3": f"--seeds 5 {EASY}",
-    "jump-runner-4": f"--seeds 3 --algos ga,snes,cmaes,ppo,dqn {HARD}",
-    "tic-tac-toe": "--seeds 3 --algos ga,ppo,dqn,q-learning --time-limit 8",
-    "dots-and-boxes": "--seeds 3 --time-limit 15",
+    "jump-runner-1": f"{RUNNER} --goal 0.99 --time-limit 2",
+    "jump-runner-2": f"{RUNNER} --goal 0.99 --time-limit 2",
+    "jump-runner-3": f"{RUNNER} --goal 0.99 --time-limit 2",
+    "jump-runner-4": f"{RUNNER} --goal 0.9 --time-limit 8",
+    "tic-tac-toe": f"--seeds 10 --algos {ALGOS},q-learning,imitation --time-limit 3",
+    "dots-and-boxes": f"--seeds 10 --algos {ALGOS} --time-limit 4",
 }
 
 

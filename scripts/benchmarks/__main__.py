@@ -27,7 +27,7 @@ GROUPS = {
     "level-4": ("level_4:rows", "The time to a trained agent on level 4"),
     "tic-tac-toe": ("learning:tic_tac_toe", "Evolving tic-tac-toe with default settings"),
     "boxes": ("learning:boxes", "Evolving dots-and-boxes with default settings"),
-    "fused-ppo": ("reinforcement:rows", "`fused-ppo` with default settings"),
+    "fused-ppo": ("reinforcement:rows", "PPO with default settings"),
     "own": ("research:speed", "Your own network, optimiser, fitness and opponent"),
     "own-learning": ("research:learning", "Memory, and learning against itself"),
     "neat": ("neat:speed", "NEAT"),
