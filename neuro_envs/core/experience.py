@@ -214,7 +214,7 @@ def collect_body(
         k = first - 1  # the latest decision, which earns the rewards until the next
         reward = np.float32(0)
         discount = np.float32(0)
-        next_value = np.float32(0)
+        next_value: Any = np.float32(0)
         while True:
             if s.over:
                 clear_header(s)

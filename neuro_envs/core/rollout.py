@@ -20,7 +20,7 @@ from neuro_envs.core.rng import mix, open_episode
 from neuro_envs.devices import backend_for
 from neuro_envs.errors import UsageError, check_int
 
-__all__ = ["Episodes", "Rollout", "consecutive_seeds"]
+__all__ = ["NO_LIMIT", "Episodes", "Rollout", "consecutive_seeds"]
 
 MAX_EPISODES = 2**31 - 1  # of all networks together, in one call
 MAX_FIRST_SEED = 2**63 - 1 - MAX_EPISODES  # so that every episode's seed fits in an int64

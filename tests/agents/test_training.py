@@ -161,7 +161,7 @@ def test_an_id_can_name_the_module_that_registers_it():
         ({"hidden": [0]}, "hidden.0"),
         ({"mutation_rate": float("nan")}, "mutation_rate"),
         ({"popsize": 9}, "'popsize' is unknown. Our name for it is 'population'; there are .*episodes"),
-        ({"gamma": 0.9}, "a setting of ppo, dqn, q-learning, where our name for it is 'discount'"),
+        ({"gamma": 0.9}, "a setting of ppo, fused-ppo, dqn, q-learning, where our name for it is 'discount'"),
         ({"populaton": 9}, "You may mean 'population'"),
         ({"algo": "magic"}, "algo must be one of ga"),
         ({"seed": -1}, "seed must be"),

@@ -8,8 +8,8 @@ from concurrent.futures import wait
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import pendulum
 
-import foreign
 import neuro_agents as na
 from neuro_agents.common import processes
 from neuro_agents.common.deadline import OutOfTimeError, time_allowed
@@ -133,15 +133,15 @@ os._exit(0)
 
 
 def test_a_change_in_an_imported_module_reaches_the_run(train, caplog, monkeypatch):
-    step = foreign.Threshold.step
+    original = pendulum.angle_normalize
 
     def change(record):
         if record.generation == 2:
-            monkeypatch.setattr(foreign.Threshold, "step", lambda self, action: (self.seen, 7.0, True, False, {}))
+            monkeypatch.setattr(pendulum, "angle_normalize", lambda angle: 2 * original(angle))
 
     def run_on(cores):
-        monkeypatch.setattr(foreign.Threshold, "step", step)
-        return train("Threshold-v0", cores, on_progress=change, generations=4)
+        monkeypatch.setattr(pendulum, "angle_normalize", original)
+        return train("Pendulum-v1", cores, env_kwargs={"max_episode_steps": 5}, on_progress=change, generations=4)
 
     (facts, answered), (alone, _) = run_on(2), run_on(1)
     assert facts == alone

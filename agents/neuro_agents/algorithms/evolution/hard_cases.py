@@ -7,8 +7,7 @@ import numpy as np
 from neuro_agents.algorithms.fitness import shaped
 from neuro_agents.algorithms.job import Job
 from neuro_agents.evaluation.evaluator import Evaluator
-from neuro_envs.core.kernels import NO_LIMIT
-from neuro_envs.core.rollout import consecutive_seeds
+from neuro_envs.core.rollout import NO_LIMIT, consecutive_seeds
 from neuro_envs.devices import Array, to_numpy
 
 
