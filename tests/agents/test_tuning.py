@@ -244,8 +244,8 @@ def test_a_mistake_names_its_cause(module, arguments, cause):
 
 def test_an_agent_passes_more_unseen_courses_afterwards():
     agent = na.load("jump-runner-4")
-    noise = np.random.default_rng(0).normal(0, 0.04, agent.policy.size)
-    spoiled = na.Agent(agent.task, agent.policy, agent.weights * (1 + 2 * noise))
+    noise = np.random.default_rng(0).normal(0, 0.2, agent.policy.size)
+    spoiled = na.Agent(agent.task, agent.policy, agent.weights * (1 + noise))
     run = na.fine_tune(spoiled, generations=10, validation_episodes=200, device="cpu")
     before = na.evaluate(spoiled, 500).success_rate
     after = na.evaluate(run.agent, 500).success_rate
