@@ -106,11 +106,13 @@ def rollout_body(rules: Rules, graph: Graph, opponent: Opponent | None, primitiv
         open_episode(s)
         start(s, table, reset_data)
         total = np.float32(0)
-        while not s.over and (s.steps < horizon or (has_opponent and s.waiting)):
+        while not s.over:
             action = 0
             if has_opponent and s.waiting:  # a reply belongs to the step before it, and adds to its reward
                 action = opponent_chooses(s, opponent_weights, opponent_memory)
             else:
+                if s.steps >= horizon:  # in the loop's own condition, this makes LLVM undo the branch on the action
+                    break
                 if has_choice(s) or every_step != 0:
                     action = choose(s, weights, memory)
                 s.reward = 0
