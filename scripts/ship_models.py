@@ -28,7 +28,7 @@ RECIPES = {
     "jump-runner-3-ppo": "jump-runner-3 --algo ppo",
     "jump-runner-4-ppo": "jump-runner-4 --algo ppo --seed 1 --time-limit 50",
     "tic-tac-toe-ppo": "tic-tac-toe --algo ppo --time-limit 30",
-    "dots-and-boxes-ppo": "dots-and-boxes --algo ppo --step-limit 600000",
+    "dots-and-boxes-ppo": "dots-and-boxes --algo ppo --set step_limit=600000",
 }
 
 if __name__ == "__main__":

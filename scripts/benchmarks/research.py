@@ -22,6 +22,7 @@ POPULATION = 1024
 EPISODES = 8
 SEEDS = range(3)
 BOXES_SECONDS = 20
+T_MAZE_STOP: dict[str, Any] = {"goal_success": 0.99, "time_limit": 2}
 WITHIN = round(1 / 1.5, 2)
 
 
@@ -108,7 +109,7 @@ def speed(device: str) -> Iterator[Row]:
 
 def learning(device: str) -> Iterator[Row]:
     for recurrent in (None, "elman", "gru"):
-        runs = [na.evolve(T_MAZE, recurrent=recurrent, seed=seed, device=device) for seed in SEEDS]
+        runs = [na.evolve(T_MAZE, recurrent=recurrent, seed=seed, device=device, **T_MAZE_STOP) for seed in SEEDS]
         rates = [na.evaluate(run.agent, episodes=10_000).success_rate or 0 for run in runs]
         seconds = duration(median(run.history[-1].seconds for run in runs))
         what = f"T-maze, {f'`{recurrent}`' if recurrent else 'no memory'}, {len(runs)} seeds"
