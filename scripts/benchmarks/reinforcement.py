@@ -24,7 +24,9 @@ def rows(device: str) -> Iterator[Row]:
     )
     yield unbeatable("fused-ppo", 10, 30, 0, device)
     pixels = {"observation": "pixels"}
-    yield solving("jump-runner-3", 2, 0.9, 600, device, " from `pixels` by `fused-ppo`", algo="fused-ppo", env_kwargs=pixels)
+    yield solving(
+        "jump-runner-3", 2, 0.9, 600, device, " from `pixels` by `fused-ppo`", algo="fused-ppo", env_kwargs=pixels
+    )
     for algo, seconds in BOXES_SECONDS.items():
         hard = wins(na.train("dots-and-boxes", algo, device=device, time_limit=seconds).agent, "hard")
         what = f"`dots-and-boxes --algo {algo}` on 4x5, after {seconds} s"
