@@ -51,7 +51,7 @@ class Learner(NamedTuple):
     divisor: float = 1  # they see the observation divided by this
 
 
-class Rewarding(NamedTuple):
+class RewardSettings(NamedTuple):
     """How rewards become advantages."""
 
     discount: float  # for each step of the game
@@ -61,7 +61,7 @@ class Rewarding(NamedTuple):
     failure_cost: float = 0  # is taken off when an episode ends without success
 
 
-DISCOUNT, GAE, REWARD_SCALE, LOSS_COST, FAILURE_COST = range(len(Rewarding._fields))
+DISCOUNT, GAE, REWARD_SCALE, LOSS_COST, FAILURE_COST = range(len(RewardSettings._fields))
 TALLIES = 4
 STEPS, EPISODES, RETURN_SUM, BEST_RETURN = range(TALLIES)  # what each game counts in one call
 
@@ -129,7 +129,7 @@ def _sampling_rule(actions: int) -> Callable[..., tuple[int, float]]:
 def collect_body(
     rules: Rules, learner: Learner, opponent: Opponent | None, primitives: Primitives
 ) -> Callable[..., None]:
-    """The rule that plays game `i` on for `horizon` decisions, through as many episodes as that takes."""
+    """The rule that plays game `i` on for `per_game` decisions, through as many episodes as that takes."""
     actor = learner.actor
     critic = learner.critic
     divisor = np.float32(learner.divisor)
@@ -192,7 +192,7 @@ def collect_body(
 
     @rule
     def body(i: int, args: Any) -> None:
-        horizon, seed, networks, opponents, opponent_count, rewarding, game, progress, experience = args
+        per_game, seed, networks, opponents, opponent_count, reward_settings, game, progress, experience = args
         table, reset_data = game
         states, episode_returns, discounts, tallies = progress
         _, _, _, _, _, advantages, returns = experience
@@ -210,7 +210,7 @@ def collect_body(
         episodes = 0
         return_sum = 0.0
         best_return = -np.inf
-        first = i * horizon
+        first = i * per_game
         k = first - 1  # the latest decision, which earns the rewards until the next
         reward = np.float32(0)
         discount = np.float32(0)
@@ -228,7 +228,7 @@ def collect_body(
                         rewards[k] = reward
                         discounts[k] = discount
                     k += 1
-                    is_kept = k < first + horizon
+                    is_kept = k < first + per_game
                     chance = fraction(mix(np.uint64(seed) + np.uint64(k) * GOLDEN_GAMMA))
                     action, next_value = look(s, networks, experience, k, is_kept, chance)
                     if not is_kept:
@@ -241,23 +241,23 @@ def collect_body(
             step(s, action, table, reset_data)
             if not (has_opponent and s.waiting):
                 episode_return += s.reward
-                weight = rewarding[REWARD_SCALE] * (rewarding[LOSS_COST] if s.reward < 0 else np.float32(1))
+                weight = reward_settings[REWARD_SCALE] * (reward_settings[LOSS_COST] if s.reward < 0 else np.float32(1))
                 reward += discount * weight * s.reward
                 if s.over:
                     if not s.success:
-                        reward -= discount * rewarding[FAILURE_COST]
+                        reward -= discount * reward_settings[FAILURE_COST]
                     discount = np.float32(0)
                     episodes += 1
                     return_sum += episode_return
                     best_return = max(best_return, np.float64(episode_return))
                     episode_return = np.float32(0)
-                discount *= rewarding[DISCOUNT]
+                discount *= reward_settings[DISCOUNT]
 
         # Generalised advantage estimation, from the last decision back to the first.
         advantage = np.float32(0)
-        for k in range(first + horizon - 1, first - 1, -1):
+        for k in range(first + per_game - 1, first - 1, -1):
             value = values[k]
-            advantage = rewards[k] + discounts[k] * (next_value + rewarding[GAE] * advantage) - value
+            advantage = rewards[k] + discounts[k] * (next_value + reward_settings[GAE] * advantage) - value
             advantages[k] = advantage
             returns[k] = advantage + value
             next_value = value
@@ -305,7 +305,13 @@ class Collector:
         self.episode_returns = backend.zeros(len(seeds), np.float32)
 
     def __call__(
-        self, actor: Array, critic: Array, opponents: Array | None, rewarding: Rewarding, seed: int, out: Experience
+        self,
+        actor: Array,
+        critic: Array,
+        opponents: Array | None,
+        reward_settings: RewardSettings,
+        seed: int,
+        out: Experience,
     ) -> Tally:
         """Fill `out`, whose rows the games share equally. `seed` decides the actions that are sampled."""
         backend = self._backend
@@ -316,7 +322,7 @@ class Collector:
         tallies = backend.empty((games, TALLIES), np.float64)
         progress = (self.states, self.episode_returns, backend.empty(len(out.actions), np.float32), tallies)
         players = (networks, opponents, len(opponents))
-        factors = backend.array(rewarding, np.float32)
+        factors = backend.array(reward_settings, np.float32)
         self._kernel(games, len(out.actions) // games, seed, *players, factors, self._game_arrays, progress, tuple(out))
         steps, episodes, return_sum = tallies[:, :BEST_RETURN].sum(0).tolist()
         return Tally(int(steps), int(episodes), return_sum, float(tallies[:, BEST_RETURN].max()))

@@ -24,11 +24,14 @@ def relu(x: Any) -> Any:
 
 def _lambert_fraction() -> tuple[np.ndarray, np.ndarray]:
     """Lambert's continued fraction for tanh(x) / x, as two polynomials in x squared, the highest power first."""
-    below = np.array([LAST_TERM], float)
-    above = np.ones(1)
+    numerator = np.ones(1)
+    denominator = np.array([LAST_TERM], float)
     for term in range(LAST_TERM - 2, 0, -2):  # from the innermost term outwards
-        below, above = np.polyadd(term * below, np.append(above, 0)), below
-    return (above / below[-1]).astype(np.float32), (below / below[-1]).astype(np.float32)
+        times_square = np.append(numerator, 0)
+        numerator = denominator
+        denominator = np.polyadd(term * denominator, times_square)
+    constant = denominator[-1]
+    return (numerator / constant).astype(np.float32), (denominator / constant).astype(np.float32)
 
 
 TANH_NUMERATOR, TANH_DENOMINATOR = _lambert_fraction()

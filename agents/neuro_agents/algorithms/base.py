@@ -12,6 +12,7 @@ from neuro_agents.common.deadline import OutOfTimeError
 from neuro_agents.policies import Policy, default_policy
 from neuro_agents.search.budget import Budget
 from neuro_agents.task import Task
+from neuro_envs import UsageError
 from neuro_envs.devices import Array
 
 State = dict[str, Array | Callable[[], Array]]
@@ -26,6 +27,11 @@ def prefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 def under(prefix: str, state: Mapping[str, Array]) -> dict[str, Array]:
     """The inverse of `prefixed`."""
     return {name.removeprefix(f"{prefix}/"): array for name, array in state.items() if name.startswith(f"{prefix}/")}
+
+
+def check_finite_weights(weights: np.ndarray) -> None:
+    if not np.isfinite(weights).all():
+        raise UsageError("the weights have become NaN or infinite: check the rewards, or lower the learning_rate")
 
 
 class Generation(NamedTuple):

@@ -138,13 +138,12 @@ class Loop(ABC):
         with self, ExitStack() as stack:
             events = None
             if self._tensorboard and self.folder and not self.stop_reason:
-                steps = self.history[-1].steps or len(self.history) if self.history else 0
-                events = stack.enter_context(closing(TensorBoardLog(self.folder.path, steps)))
+                events = stack.enter_context(closing(TensorBoardLog(self.folder.path, self.history)))
             for record in self:
                 if events:
                     events.write(record, self._metrics)
                 answer = on_progress(record) if on_progress else None
-                # Only a boolean counts, as a callback such as `file.write` returns something by the way.
+                # Only a boolean counts, as a callback such as `file.write` returns a value that means nothing here.
                 self._stopped_by_caller = isinstance(answer, bool | np.bool_) and bool(answer)
 
     @property

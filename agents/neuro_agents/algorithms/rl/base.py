@@ -12,7 +12,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from neuro_agents.algorithms.base import Generation, State, Trainer
+from neuro_agents.algorithms.base import Generation, State, Trainer, check_finite_weights
 from neuro_agents.algorithms.job import Job
 from neuro_agents.algorithms.optimisers import optimiser_state, restore_optimiser
 from neuro_agents.algorithms.rl.envs import TrainingEnvs
@@ -21,7 +21,6 @@ from neuro_agents.common.deadline import OutOfTimeError
 from neuro_agents.policies import Policy
 from neuro_agents.policies.threads import threads_for
 from neuro_agents.task import Task
-from neuro_envs import UsageError
 
 RECENT_EPISODES = 100  # whose returns a generation reports
 
@@ -120,8 +119,7 @@ class ReinforcementTrainer(Trainer):
         with threads_for(self.policy), _deterministic_cudnn():
             self.model.learn(steps, reset_num_timesteps=False, log_interval=None)
             weights = self.policy.weights_of(self.actor.module)
-        if not np.isfinite(weights).all():
-            raise UsageError("the weights have become NaN or infinite: check the rewards, or lower the learning_rate")
+        check_finite_weights(weights)
         returns = self._recent_returns()
         best, mean = (max(returns), float(np.mean(returns))) if returns else (None, None)
         return Generation(weights, best, mean, steps, metrics=self._metrics())

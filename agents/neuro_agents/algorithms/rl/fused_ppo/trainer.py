@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from neuro_agents.algorithms.base import Generation, State, Trainer
+from neuro_agents.algorithms.base import Generation, State, Trainer, check_finite_weights
 from neuro_agents.algorithms.job import Job, Override
 from neuro_agents.algorithms.rl.fused_ppo import compiled_gradients
 from neuro_agents.algorithms.rl.fused_ppo.adam import Adam
@@ -24,14 +24,14 @@ from neuro_agents.policies.catalogue import Hidden
 from neuro_agents.policies.preprocessing import Preprocessing
 from neuro_agents.task import Task
 from neuro_envs import UsageError
-from neuro_envs.core.experience import Collector, Experience, Learner, Rewarding, Tally, critic_inputs
+from neuro_envs.core.experience import Collector, Experience, Learner, RewardSettings, Tally, critic_inputs
 from neuro_envs.core.network import Activation, Network
 from neuro_envs.core.rollout import consecutive_seeds
 from neuro_envs.devices import Array, backend_for, to_numpy
 
 VALUE_WEIGHT = 0.5  # of the critic's loss, as in Stable-Baselines3
 ACTOR_GAIN = 0.01  # of its last layer, so that the first policy is nearly uniform
-MAX_OBSERVED_NUMBERS = 2**30  # in a generation: 4 GB
+MAX_STORED_NUMBERS = 2**30  # in a generation: 4 GB
 USE_PPO = "Use --algo ppo for it"
 
 
@@ -96,9 +96,9 @@ class FusedPpoTrainer(Trainer):
         self.policy = job.policy
         self._backend = backend_for(job.device)
         decisions = settings.envs * settings.generation_steps
-        if (numbers := decisions * rules.observation.size) > MAX_OBSERVED_NUMBERS:
+        if (numbers := decisions * rules.observation.size) > MAX_STORED_NUMBERS:
             raise UsageError(
-                f"a generation would observe {numbers:,} numbers, over the limit of {MAX_OBSERVED_NUMBERS:,}"
+                f"a generation would observe {numbers:,} numbers, over the limit of {MAX_STORED_NUMBERS:,}"
             )
 
         self.critic = DensePolicy(Network((critic_inputs(rules), *settings.hidden, 1), settings.activation))
@@ -132,7 +132,7 @@ class FusedPpoTrainer(Trainer):
             raise UsageError(f"envs must be at least the number of opponents, {len(tasks)}")
         seeds = consecutive_seeds(derive(self.job.seed, "training"), envs)
         bounds = [envs * share // len(tasks) for share in range(len(tasks) + 1)]
-        horizon = self.settings.generation_steps
+        per_game = self.settings.generation_steps
         assert self.policy.network is not None
         assert self.policy.preprocessing is not None
         learner = Learner(self.policy.network.graph, self.critic.network.graph, self.policy.preprocessing.divisor)
@@ -144,7 +144,7 @@ class FusedPpoTrainer(Trainer):
                 raise UsageError(f"fused-ppo cannot play an opponent that runs in Python. {USE_PPO}")
             replier = opponent and opponent.policy.network.graph
             collector = Collector(task.game, learner, seeds[first:stop], self._backend, replier)
-            rows = Experience(*(array[first * horizon : stop * horizon] for array in self.experience))
+            rows = Experience(*(array[first * per_game : stop * per_game] for array in self.experience))
             games.append(Games(collector, rows, opponent))
         return games
 
@@ -158,11 +158,13 @@ class FusedPpoTrainer(Trainer):
     def collect(self, seed: int) -> list[Tally]:
         """Fill the experience by playing with the present weights."""
         settings = self.settings
-        rewarding = Rewarding(*(getattr(settings, name) for name in Rewarding._fields))
+        reward_settings = RewardSettings(*(getattr(settings, name) for name in RewardSettings._fields))
         actor = self.adam.weights[: self.policy.size]
         critic = self.adam.weights[self.policy.size :]
         return [
-            collector(actor, critic, opponent and opponent_weights(opponent), rewarding, derive(seed, number), rows)
+            collector(
+                actor, critic, opponent and opponent_weights(opponent), reward_settings, derive(seed, number), rows
+            )
             for number, (collector, rows, opponent) in enumerate(self._games)
         ]
 
@@ -176,9 +178,10 @@ class FusedPpoTrainer(Trainer):
         metrics = self.update(np.random.default_rng(seed))
 
         weights = to_numpy(self.adam.weights[: self.policy.size])
-        if not np.isfinite(weights).all():
-            raise UsageError("the weights have become NaN or infinite: check the rewards, or lower the learning_rate")
-        kept = min(settings.averaging, 1 - 1 / self._rounds)  # a plain mean at first, so that no start weighs on it
+        check_finite_weights(weights)
+        kept = min(
+            settings.averaging, 1 - 1 / self._rounds
+        )  # a plain mean at first, so that the random weights drop out
         self._average = kept * self._average + (1 - kept) * weights
         episodes = sum(tally.episodes for tally in tallies)
         best = max(tally.best_return for tally in tallies) if episodes else None
