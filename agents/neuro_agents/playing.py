@@ -11,6 +11,9 @@ from neuro_envs.core.rollout import Episodes
 from neuro_envs.devices import Array, backend_for
 from neuro_envs.kit import Game
 
+MAX_WALKED_GAMES = 10**6  # tic-tac-toe has 255,168
+PROBING_GAMES = 64
+
 Player = Callable[[StepResult, Array], Array]
 """`player(step, running)` gives an action for every episode. Only those at the indices `running` are used."""
 
@@ -69,6 +72,24 @@ def built_in_player(batch: Batch, name: str) -> Player:
         return actions
 
     return choose
+
+
+def is_walkable(game: Game) -> bool:
+    """Whether there are few enough different games to walk them all. `game` has no opponent.
+
+    It multiplies the most legal moves that some random games have at each depth. Beyond their end, all count as legal.
+    """
+    assert game.board is not None
+    batch = Batch(game, PROBING_GAMES)
+    step: Any = batch.reset(0)
+    rng = np.random.default_rng(0)
+    games = 1
+    depth = 0
+    while games <= MAX_WALKED_GAMES and not step.ended.all():
+        games *= int(step.masks.sum(1).max())
+        depth += 1
+        step = batch.step((step.masks + rng.random(step.masks.shape)).argmax(1))
+    return games * game.rules.actions ** max(0, game.board.longest_game - depth) <= MAX_WALKED_GAMES
 
 
 def walk_game_tree(game: Game, branches: Callable[[Batch, StepResult], np.ndarray]) -> Iterator[Batch]:

@@ -19,7 +19,7 @@ from neuro_agents.playing import turns
 from neuro_envs import UsageError
 from neuro_envs.core.batch import Batch, StepResult
 from neuro_envs.devices import Array, to_numpy
-from neuro_envs.kit import Game
+from neuro_envs.kit import Board, Game
 from neuro_envs.registry import adopt
 from neuro_envs.rendering.display import RENDER_MODES
 
@@ -44,7 +44,7 @@ class Task:
         if self.env_id in neuro_envs.SHORT_NAMES:
             self.game = neuro_envs.make_game(self.env_id, **self.options)
             if self._needs_opening(self.game):
-                self.options["opening"] = OPENING
+                self.options["opening"] = min(OPENING, self.board.longest_opening)
                 self.game = neuro_envs.make_game(self.env_id, **self.options)
             self.observation_space = self.game.observation_space()
             self.action_space = self.game.action_space()
@@ -110,6 +110,12 @@ class Task:
         with self.make() as env:
             frames = env.metadata.get("render_fps", 30)
         return frames / self.env_kwargs.get("frame_skip", 1)
+
+    @property
+    def board(self) -> Board:
+        if not (self.game and self.game.board):
+            raise UsageError(f"{self.name} is not a two-player game")
+        return self.game.board
 
     @property
     def masked(self) -> bool:

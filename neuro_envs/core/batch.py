@@ -81,7 +81,7 @@ class Batch:
     def set_positions(self, observations: Array) -> None:
         """Put each game in the running position that an observation shows, with the caller to move.
 
-        Boards can do this for the observations `grid` and `chains`.
+        The observation needs a rule `restore`, as `grid` and `chains` have on our boards.
         """
         self._stepper.set_positions(observations)
         if self.game.two_players:
@@ -122,7 +122,7 @@ class Batch:
 
     @property
     def lead(self) -> np.ndarray:
-        """How far the first player is ahead: in boxes, or in tic-tac-toe by 1 after a win."""
+        """How far the first player is ahead: in points such as boxes, or else by 1 after a win."""
         return self._board_field("lead")
 
     @property
@@ -182,7 +182,7 @@ class Batch:
         """The moves that a built-in opponent would make in the place of whoever is to move; 0 in ended games."""
         self._require_two_players()
         game = self.game
-        check_choice("opponent", opponent, game.choices.get("opponent", game.players))
+        check_choice("opponent", opponent, game.opponent_names)
         if opponent in game.players or not game.recipe:
             return self._begun().opponent_moves(opponent)
         # An opponent that needs a table or a solver comes only with the variant that plays against it.

@@ -54,7 +54,10 @@ class GameEnv(gym.Env[np.ndarray, Any]):
         for name in options:
             if name not in known:
                 raise UsageError(f"unknown option {name!r}: the options are {', '.join(known)}")
-        return cls.make_game(**options).with_recipe(Recipe(cls.build_game, dict(options), tuple(known)))
+        game = cls.make_game(**options)
+        if game.two_players and "opponent" not in known:
+            raise UsageError("the make_game of a game for two players must take the option `opponent`")
+        return game.with_recipe(Recipe(cls.build_game, dict(options), tuple(known)))
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         self.render_mode = render_mode

@@ -13,8 +13,9 @@ import numpy as np
 from gymnasium import spaces
 
 from neuro_envs.backends.compiler import Array, State, int64, rule
+from neuro_envs.core.board import Board
 from neuro_envs.core.options import COMMON_OPTIONS, read_reset_options
-from neuro_envs.core.planes import Layout
+from neuro_envs.core.planes import Layout, check_planes
 from neuro_envs.rendering.viewer import Viewer
 
 # The fields that every game's state begins with.
@@ -96,6 +97,10 @@ class Observation:
     layout: Layout | None = None  # where the actions lie in its planes, for a network that plays any size
     restore: Callable[[State, Array], None] | None = None  # the rule that undoes `write`, for search
     options: Callable[[tuple[int, ...]], dict[str, Any]] = lambda shape: {}  # the game options that give a shape
+    symmetries: tuple[int, ...] = ()  # the ways to turn its planes that give an equally good position; see `planes`
+
+    def __post_init__(self) -> None:
+        check_planes(self.shape, self.layout, self.symmetries)
 
     @property
     def size(self) -> int:
@@ -176,10 +181,12 @@ class Game:
     action_names: tuple[str, ...] = ()
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the options that the dashboard offers
     read_examples: Callable[[Path], Any] | None = None  # two-player `Examples`, from the game's own file format
+    board: Board | None = None  # of a game for two players
     recipe: Recipe | None = field(default=None, init=False)  # not an argument, so that `replace` drops it
 
     def with_recipe(self, recipe: Recipe) -> Game:
-        game = replace(self)
+        on_offer = {name: values for name, values in self.choices.items() if name in recipe.option_names}
+        game = replace(self, choices=on_offer)
         object.__setattr__(game, "recipe", recipe)
         return game
 
@@ -197,7 +204,12 @@ class Game:
 
     @property
     def two_players(self) -> bool:
-        return bool(self.players)
+        return self.board is not None
+
+    @property
+    def opponent_names(self) -> Sequence[str]:
+        """The built-in opponents, the weakest first, with those that compiled code cannot play."""
+        return self.choices.get("opponent", list(self.players))
 
     def observation_space(self) -> spaces.Box:
         observation = self.rules.observation

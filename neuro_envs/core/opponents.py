@@ -7,28 +7,30 @@ from typing import Any
 import numpy as np
 
 from neuro_envs.core.game import Game
-from neuro_envs.core.two_player import PYTHON
 from neuro_envs.errors import UsageError
 
-PYTHON_CODES = range(PYTHON, np.iinfo(np.int8).max + 1)
+MAX_CODE = np.iinfo(np.int8).max
 
 
 class Opponents:
     """A state names its opponent by a code. Compiled code plays the built-in ones, and waits for those in Python."""
 
     def __init__(self, game: Game) -> None:
-        self.in_python: dict[int, Game] = {PYTHON: game} if game.python_opponent else {}  # the variant that has each
+        # The variant of the game that has each.
+        self.in_python: dict[int, Game] = {int(game.template["opponent"]): game} if game.python_opponent else {}
         self.upcoming: dict[str, Any] = {}  # the fields that each game gets when its next episode begins
 
     def copy(self) -> "Opponents":
         return copy.copy(self)  # both dicts are replaced, and never changed
 
     def code_for(self, variant: Game) -> int:
+        own_code = int(variant.template["opponent"])
         if not variant.python_opponent:
-            return int(variant.template["opponent"])
-        code = next((code for code in PYTHON_CODES if code not in self.in_python), None)
+            return own_code
+        python_codes = range(own_code, MAX_CODE + 1)
+        code = next((code for code in python_codes if code not in self.in_python), None)
         if code is None:
-            raise UsageError(f"a batch can have {len(PYTHON_CODES)} opponents written in Python at once")
+            raise UsageError(f"a batch can have {len(python_codes)} opponents written in Python at once")
         self.in_python = self.in_python | {code: variant}
         return code
 

@@ -10,44 +10,33 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int32, int64, pick, rule
-from neuro_envs.core.game import Game, Observation, PythonOpponent, Rules, never, new_state, no_stats, readable
+from neuro_envs.core.board import FIELDS, USUAL_OPPONENTS, Board
+from neuro_envs.core.game import (
+    Game,
+    Observation,
+    PythonOpponent,
+    Rules,
+    never,
+    new_state,
+    no_stats,
+    readable,
+    state_type,
+)
+from neuro_envs.core.planes import action_count
 from neuro_envs.core.reset_data import reset_data_item, reset_data_length
 from neuro_envs.core.rng import below
 from neuro_envs.errors import UsageError, check_choice, check_int
 
 FIRST, SECOND, EITHER = range(3)  # the two players, and a seat that is drawn for each episode
 SEATS = {"random": EITHER, "first": FIRST, "second": SECOND}
-# Who replies. A batch can have several opponents written in Python, with the codes from PYTHON up.
-NOBODY, RANDOM, EASY, MEDIUM, HARD, PERFECT, PYTHON = range(7)
-OPPONENTS = {"random": RANDOM, "easy": EASY, "medium": MEDIUM, "hard": HARD, "perfect": PERFECT}
-
-# The state fields that every board has.
-FIELDS = (
-    ("lead", np.int16),  # positive when the first player is ahead; at the end it names the winner
-    ("turn", np.int8),  # who is to move, and whose view the observation is; at the end, the caller
-    ("seat", np.int8),  # the caller's
-    ("seating", np.int8),  # the `seat` option: FIRST, SECOND or EITHER
-    ("opponent", np.int8),  # one of the codes above
-    ("forgiving", np.bool_),  # an illegal move is replaced by a random one
-    ("draw_succeeds", np.bool_),  # a draw counts as a success, as nothing beats this opponent
-)
+NOBODY = 0  # as the opponent's code
+RANDOM, EASY, MEDIUM, HARD, PERFECT = range(1, 6)  # the codes of the usual opponents
+OPPONENTS = dict(zip(USUAL_OPPONENTS, (RANDOM, EASY, MEDIUM, HARD, PERFECT), strict=True))
 
 
-@dataclass(frozen=True)
-class Board:
-    """The rules of one board. They know nothing of seats or rewards."""
-
-    state: np.dtype  # with `FIELDS`
-    actions: int
-    clear: Callable[[State], None]
-    is_legal: Callable[[State, int], bool]
-    mask: Callable[[State, Array], None]  # all zero once the game is over
-    play: Callable[[State, int], None]  # sets `turn`, `lead` and `over`
-    reply: Callable[[State, int, Array], int]  # (state, opponent, table): that opponent's move
-    stats: Callable[[State, Array], None] = no_stats  # writes its own statistics, as `Rules.stats` does
-    stat_names: tuple[str, ...] = ()
-    open_points: Callable[[State], int] | None = None  # what can still be won, if the lead grows during a game
-    vectorises: bool = False  # a move is plain arithmetic on the state's fields, with no loop and no index that varies
+def board_state_type(*fields: tuple[Any, ...]) -> np.dtype:
+    """The record type for a board with these fields, after the ones that every board has."""
+    return state_type(*FIELDS, *fields)
 
 
 @dataclass(frozen=True)
@@ -115,6 +104,11 @@ def _routine_rule(board: Board) -> Callable[[State, int], bool]:
 def rules_for(
     board: Board, observation: Observation, opening: tuple[int, int] = (0, 0), dense_reward: bool = False
 ) -> Rules:
+    if observation.layout and (count := action_count(observation.shape, observation.layout)) != board.actions:
+        raise UsageError(
+            f"planes of shape {observation.shape} with the layout {observation.layout!r} have {count} actions, "
+            f"but the board has {board.actions}"
+        )
     start, step = _turn_rules(board, opening, dense_reward)
     return Rules(
         state=board.state,
@@ -136,7 +130,7 @@ def rules_for(
 @cache
 def _stats_rule(board: Board) -> Callable[..., None]:
     """The board's own statistics, then the caller's outcome (+1, 0 or -1) and seat."""
-    write_own = board.stats
+    write_own = board.stats or no_stats
     own = len(board.stat_names)
 
     @rule
@@ -164,13 +158,14 @@ def _turn_rules(
     is_legal = board.is_legal
     play = board.play
     reply = board.reply
+    python_code = board.python_code
     forfeit_cost = board.open_points if dense_reward and board.open_points else _one_point
     shortest_opening, longest_opening = opening
 
     @rule
     def let_opponent_move(s: State, table: Array) -> None:
         while not s.over and s.turn != s.seat and not s.waiting:
-            if s.opponent >= PYTHON:
+            if s.opponent >= python_code:
                 s.waiting = True
             else:
                 play(s, reply(s, s.opponent, table))
@@ -187,7 +182,8 @@ def _turn_rules(
             if longest_opening > shortest_opening:
                 moves += below(s, longest_opening - shortest_opening + 1)
             for _ in range(moves):
-                play(s, random_legal_move(s))
+                if not s.over:  # a wrong `shortest_game` must not leave us looking for a legal move for ever
+                    play(s, random_legal_move(s))
         if s.reset_offset != 0 or s.opponent == NOBODY:
             s.seat = s.turn
         else:
@@ -232,14 +228,14 @@ def position_after(board: Board, template: np.void, moves: Any) -> State:
     """The state after `moves`, with Python's numbers in it. An illegal list raises."""
     if isinstance(moves, str) or not isinstance(moves, Sequence | np.ndarray) or getattr(moves, "ndim", 1) != 1:
         raise UsageError(f"moves must be a list of actions, not {reprlib.repr(moves)}")
-    if len(moves) > board.actions:
-        raise UsageError(f"a game has at most {board.actions} moves, not {len(moves):,}")
+    if len(moves) > board.longest_game:
+        raise UsageError(f"a game has at most {board.longest_game} moves (its longest_game), not {len(moves):,}")
     s = readable(template)
     board.clear(s)
     for number, move in enumerate(moves):
         move = check_int(f"moves[{number}]", move, 0, board.actions - 1)
         if s.over or not board.is_legal(s, move):
-            raise UsageError(f"moves[{number}] is {move}, but {'the game is over' if s.over else 'that is taken'}")
+            raise UsageError(f"moves[{number}] is {move}, but {'the game is over' if s.over else 'that is illegal'}")
         board.play(s, move)
     return s
 
@@ -253,10 +249,9 @@ def _read_options(board: Board, template: np.void, options: Mapping[str, Any]) -
 
 
 def _checked_opening(opening: Any, board: Board) -> tuple[int, int]:
-    """It is capped, so that none of our games ends before the caller has moved."""
     is_pair = isinstance(opening, list | tuple) and len(opening) == 2
     shortest, longest = opening if is_pair else (opening, opening)
-    longest = check_int("opening", longest, 0, max(2, board.actions // 3))
+    longest = check_int("opening", longest, 0, board.longest_opening)
     return check_int("opening", shortest, 0, longest), longest
 
 
@@ -264,7 +259,7 @@ def two_player_game(
     board: Board,
     fields: Mapping[str, Any],
     observations: Mapping[str, Observation],  # the default one first
-    opponents: Sequence[str],
+    opponents: Sequence[str] | None = None,
     *,
     observation: str,
     opponent: Any,
@@ -278,10 +273,11 @@ def two_player_game(
 ) -> Game:
     """A `Game` from a board, values for its own `fields`, the caller's options, and further `parts` of a `Game`.
 
-    `players` names those of the `opponents` that `board.reply` can play (default: all). Each game begins with
-    `opening` random moves, or with a number of them between a pair's two. With `dense_reward`, each step earns
-    the lead that it gains.
+    `opponents` names those of the board's that are on offer, and `players` those of them that `board.reply` can play
+    (default: all). Each game begins with `opening` random moves, or with a number of them between a pair's two.
+    With `dense_reward`, each step earns the lead that it gains.
     """
+    opponents = opponents or board.opponents
     opening_range = _checked_opening(opening, board)
 
     def rules_with(name: str) -> Rules:
@@ -291,7 +287,7 @@ def two_player_game(
 
     python_opponent = None
     if callable(opponent):
-        code = PYTHON
+        code = board.python_code
         # An opponent with `env_kwargs`, such as a trained agent, sees the observation that those ask for.
         opponents_observation = observation
         if (env_kwargs := getattr(opponent, "env_kwargs", None)) is not None:
@@ -302,7 +298,7 @@ def two_player_game(
     elif opponent is None:
         code = NOBODY
     else:
-        code = OPPONENTS[check_choice("opponent", opponent, opponents)]
+        code = board.code_of(check_choice("opponent", opponent, opponents))
     illegal_move = check_choice("illegal_move", illegal_move, ("forfeit", "raise", "random"))
     seating = SEATS[check_choice("seat", seat, SEATS)]
     template = new_state(board.state, seating=seating, opponent=code, forgiving=illegal_move == "random", **fields)
@@ -313,7 +309,8 @@ def two_player_game(
         read_options=read_options,
         strict=illegal_move == "raise",
         python_opponent=python_opponent,
-        players={name: OPPONENTS[name] for name in players or opponents},
+        board=board,
+        players={name: board.code_of(name) for name in players or opponents},
         choices={"observation": list(observations), "opponent": list(opponents), **(choices or {})},
         **parts,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int32, int64, rule
 from neuro_envs.core.game import Observation
-from neuro_envs.core.planes import per_action
+from neuro_envs.core.planes import EVERY_SYMMETRY, per_action
 from neuro_envs.dots_and_boxes.chains import LOOP, OPEN_CHAIN, OPEN_LOOP, chain_box, survey
 from neuro_envs.dots_and_boxes.features import PLANES, chains, scaled
 from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, box_pixel, boxes_beside, clear, edge_count, pixel_of, play
@@ -89,6 +89,7 @@ def _planes(write: Callable[[State, Array], None], count: int, rows: int, cols: 
         1,
         legal=lambda observed: per_action(observed[:, FREE_PLANE], "edges"),
         layout="edges",
+        symmetries=EVERY_SYMMETRY,
         restore=from_grid,
         options=lambda shape: {"rows": shape[1] // 2, "cols": shape[2] // 2},
     )

@@ -9,8 +9,7 @@ from functools import cache
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int64, pick, rule
-from neuro_envs.core.game import state_type
-from neuro_envs.core.two_player import FIELDS
+from neuro_envs.core.two_player import board_state_type
 from neuro_envs.errors import check_int
 
 MAX_SIDE = 16
@@ -32,8 +31,7 @@ def size_fields(rows: int, cols: int) -> dict[str, int]:
 @cache
 def state_for(rows: int, cols: int) -> np.dtype:
     boxes = rows * cols + 1  # the last stands for all that is outside the board, and never gets a side
-    return state_type(
-        *FIELDS,
+    return board_state_type(
         *((name, np.int16) for name in size_fields(rows, cols)),
         ("free", np.int16),  # edges not drawn
         ("safe", np.int16),  # edges

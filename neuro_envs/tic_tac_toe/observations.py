@@ -4,6 +4,7 @@ import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int32, int64, pick, rule
 from neuro_envs.core.game import Observation
+from neuro_envs.core.planes import EVERY_SYMMETRY
 from neuro_envs.core.two_player import FIRST
 from neuro_envs.tic_tac_toe.rules import CELLS, EVERY_CELL, LINES, RIGHT, empty, has_line, holds, mine, only, theirs
 
@@ -113,6 +114,7 @@ OBSERVATIONS = {
         1,
         legal=lambda observed: observed[:, 0].reshape(-1, CELLS),
         layout="cells",
+        symmetries=EVERY_SYMMETRY,
         restore=from_grid,
     ),
     "actions": Observation(

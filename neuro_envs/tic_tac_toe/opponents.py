@@ -73,4 +73,6 @@ def reply(s: State, opponent: int, values: Array) -> int:
     return random_cell(s, preferred if preferred != 0 else empty(s))
 
 
-BOARD = Board(rules.STATE, CELLS, rules.clear, rules.is_legal, rules.mask, rules.play, reply, vectorises=True)
+BOARD = Board(
+    rules.STATE, CELLS, rules.clear, rules.is_legal, rules.mask, rules.play, reply, vectorises=True, shortest_game=5
+)

@@ -6,8 +6,7 @@ A set of cells is a number with one octal digit for each, cell 0 last, so that 0
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int32, pick, rule
-from neuro_envs.core.game import state_type
-from neuro_envs.core.two_player import FIELDS, FIRST
+from neuro_envs.core.two_player import FIRST, board_state_type
 
 CELLS = 9
 
@@ -25,7 +24,7 @@ ROWS = [TOP_ROW << (DOWN * k) for k in range(3)]
 COLUMNS = [LEFT_COLUMN << (RIGHT * k) for k in range(3)]
 LINES = np.array([*ROWS, *COLUMNS, FALLING, RISING])
 
-STATE = state_type(*FIELDS, ("crosses", np.int32), ("noughts", np.int32))
+STATE = board_state_type(("crosses", np.int32), ("noughts", np.int32))
 
 
 @rule

@@ -26,7 +26,7 @@ def resolve_opponents(opponents: Any, task: Task) -> tuple[tuple[str, ...], dict
     for number, opponent in enumerate(opponents if isinstance(opponents, list | tuple) else [opponents], 1):
         if not (task.game and task.game.two_players):
             raise UsageError(f"opponents are for the two-player games, not {task.name}")
-        built_in = [*task.game.choices.get("opponent", task.game.players), SELF]
+        built_in = [*task.game.opponent_names, SELF]
         if isinstance(opponent, str) and opponent in built_in:
             labels.append(opponent)
             continue
@@ -69,7 +69,7 @@ class SelfOpponent:
     @staticmethod
     def opening(task: Task) -> tuple[int, int]:
         """None to a few random moves: two networks would repeat one game, and first moves need learning too."""
-        return 0, min(MAX_SELF_OPENING, max(2, task.outputs // 3))
+        return 0, min(MAX_SELF_OPENING, task.board.longest_opening)
 
     def forget(self) -> None:
         self.pool = self._first_weights[None]

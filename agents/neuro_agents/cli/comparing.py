@@ -33,7 +33,7 @@ def compare(
     from neuro_agents.runs import comparison as contest
     from neuro_agents.runs.comparison_table import caption
 
-    env_kwargs = options.env_options(env_args)
+    env_kwargs = options.env_options(env, env_args)
     folder = out or default_folder(env, env_kwargs, "compare", resume, contest.PLAN_FILE)
     chosen = options.pairs(settings) | options.given(time_limit=time_limit, step_limit=step_limit, goal_success=goal)
     names = [name.strip() for name in algos.split(",")]

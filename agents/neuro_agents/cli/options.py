@@ -65,25 +65,28 @@ def merged(arguments: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any
     return arguments | settings
 
 
-def env_options(env_args: list[str] | None) -> dict[str, Any]:
-    """An opponent is a built-in one's name, or else a model."""
+def env_options(env: str, env_args: list[str] | None) -> dict[str, Any]:
+    """In a game for two players, an opponent is a built-in one's name, or else a model."""
     from neuro_agents.models.storage import load
-    from neuro_envs.core.two_player import OPPONENTS
+    from neuro_envs import SHORT_NAMES, make_game, resolve
 
     values = pairs(env_args)
-    if isinstance(opponent := values.get("opponent"), str) and opponent not in OPPONENTS:
+    opponent = values.get("opponent")
+    built_in = make_game(env).opponent_names if isinstance(opponent, str) and resolve(env) in SHORT_NAMES else ()
+    if built_in and opponent not in built_in:
         size = {name: values[name] for name in values.keys() - {"opponent", "observation", "seat"}}
         try:
-            values["opponent"] = load(opponent, env_kwargs=size)
+            values["opponent"] = load(str(opponent), env_kwargs=size)
         except ValueError as error:
-            raise typer.BadParameter(f"opponent must be one of {', '.join(OPPONENTS)}, or a model: {error}") from None
+            raise typer.BadParameter(f"opponent must be one of {', '.join(built_in)}, or a model: {error}") from None
     return values
 
 
 def load_model(model: str, env: str | None, env_args: list[str] | None) -> Any:
-    from neuro_agents.models.storage import load
+    from neuro_agents.models.storage import load, stored_env_id
 
-    return load(model, env=env, env_kwargs=env_options(env_args))
+    played = (env or stored_env_id(model)) if "opponent" in pairs(env_args) else None
+    return load(model, env=env, env_kwargs=env_options(played, env_args) if played else pairs(env_args))
 
 
 def report(as_json: bool, data: dict[str, Any], text: str) -> None:

@@ -94,7 +94,7 @@ def _window_closed() -> bool:
 
 def play(
     env: options.Env,
-    opponent: Annotated[str | None, typer.Option(help="random, easy, medium, hard, perfect, none, or a model.")] = None,
+    opponent: Annotated[str | None, typer.Option(help="A built-in one such as hard, none, or a model.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Play the same episode again and again.")] = None,
     env_args: options.EnvArgs = None,
 ) -> None:
@@ -103,7 +103,7 @@ def play(
 
     from neuro_agents.task import Task
 
-    task = Task(env, options.env_options([*(env_args or ()), *([f"opponent={opponent}"] if opponent else ())]))
+    task = Task(env, options.env_options(env, [*(env_args or ()), *([f"opponent={opponent}"] if opponent else ())]))
     if task.game and task.game.two_players:
         # Without the random opening that keeps two deterministic players from repeating one game.
         _play_in_terminal(gym.make(task.env_id, render_mode="ansi", **task.env_kwargs), seed)

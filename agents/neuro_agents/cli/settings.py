@@ -21,7 +21,7 @@ def settings(
     from neuro_agents.algorithms.planning import plan_job
     from neuro_agents.algorithms.reference import describe
 
-    job = plan_job(env, algo, device="cpu", env_kwargs=options.env_options(env_args))
+    job = plan_job(env, algo, device="cpu", env_kwargs=options.env_options(env, env_args))
     defaults = job.record()["settings"]
     described = {}
     lines = [f"Settings of {algo} on {job.task.name}. Change one with --set NAME=VALUE."]

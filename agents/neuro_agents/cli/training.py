@@ -49,7 +49,7 @@ def train(
     """Train an agent, save it with a plot and a GIF, and test it on unseen episodes."""
     import neuro_agents
 
-    env_kwargs = options.env_options(env_args)
+    env_kwargs = options.env_options(env, env_args)
     chosen = options.pairs(settings) | options.given(
         generations=generations,
         time_limit=time_limit,

@@ -122,7 +122,7 @@ def evaluate(
         mean_return=float(returns.mean(dtype=float)),
         return_interval=mean_interval(returns) if sampled else None,
         mean_steps=float(steps.mean()),
-        board=board_scores(agent, played.stats, seed + counted, sampled) if game and game.oracle else None,
+        board=board_scores(agent, played.stats, seed + counted, sampled) if game and game.two_players else None,
         options={name: option_text(value) for name, value in agent.task.options.items()},
         repeats=not sampled,
     )

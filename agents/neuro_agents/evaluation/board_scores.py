@@ -1,4 +1,4 @@
-"""What `evaluate` adds for two-player games: results by seat, and the distance from perfect play."""
+"""What `evaluate` adds for two-player games: results by seat and, with a solver, the distance from perfect play."""
 
 import reprlib
 from collections.abc import Mapping
@@ -11,14 +11,14 @@ import numpy as np
 from neuro_agents.agent import Agent
 from neuro_agents.evaluation.intervals import Share
 from neuro_agents.evaluation.players import agent_player
-from neuro_agents.playing import play, walk_game_tree
+from neuro_agents.playing import is_walkable, play, walk_game_tree
+from neuro_agents.task import option_defaults
 from neuro_envs import OutOfReachError
 from neuro_envs.core.batch import Batch, StepResult
 from neuro_envs.core.two_player import SEATS
-from neuro_envs.kit import State
+from neuro_envs.kit import Game, State
 
-WALKABLE_ACTIONS = 9  # up to this many, every line of play can be walked
-JUDGED_MOVES = 4_000  # games are judged until they hold about this many edges or cells
+JUDGED_MOVES = 4_000  # games are judged until they could hold this many moves
 JUDGING_EFFORT = 10_000  # positions that the solver may search for one verdict
 
 
@@ -33,8 +33,8 @@ class Seat:
     @classmethod
     def of(cls, agent: Agent, seat: str, outcomes: np.ndarray, sampled: bool) -> "Seat":
         wins, draws, losses = (Share.of((outcomes == outcome).sum(), len(outcomes), sampled) for outcome in (1, 0, -1))
-        is_walkable = agent.task.outputs <= WALKABLE_ACTIONS and not agent.policy.state_size
-        losable = losable_games(agent, seat) if is_walkable else None
+        can_count = not agent.policy.state_size and is_walkable(_from_the_start(agent))
+        losable = losable_games(agent, seat) if can_count else None
         return cls(len(outcomes), wins, draws, losses, losable)
 
 
@@ -67,8 +67,7 @@ class BoardScores:
 
 def losable_games(agent: Agent, seat: str) -> int:
     """How many different games end in the agent's defeat, by trying every reply to each of its moves."""
-    game = agent.task.but(opponent=None, **_no_opening(agent)).game
-    assert game is not None
+    game = _from_the_start(agent)
 
     def branches(batch: Batch, step: StepResult) -> np.ndarray:
         moves = np.array(step.masks)
@@ -82,16 +81,21 @@ def losable_games(agent: Agent, seat: str) -> int:
     return sum(int((batch.outcome == defeat).sum()) for batch in walk_game_tree(game, branches))
 
 
-def _no_opening(agent: Agent) -> dict[str, int]:
-    return {"opening": 0} if "opening" in agent.env_kwargs else {}
+def _from_the_start(agent: Agent) -> Game:
+    """The agent's game, with no opponent and no random opening."""
+    no_opening = {"opening": 0} if "opening" in agent.env_kwargs else {}
+    game = agent.task.but(opponent=None, **no_opening).game
+    assert game is not None
+    return game
 
 
 def judge_moves(agent: Agent, seeds: np.ndarray) -> tuple[int, int]:
     """Play some games, and count the agent's optimal moves and all that the solver can judge."""
     game = agent.task.game
     assert game is not None
-    assert game.oracle is not None
-    seeds = seeds[: max(1, JUDGED_MOVES // game.rules.actions)]
+    if game.oracle is None:
+        return 0, 0
+    seeds = seeds[: max(1, JUDGED_MOVES // agent.task.board.longest_game)]
     batch = Batch(game, len(seeds))
     player = agent_player(batch, agent)
     histories: list[list[tuple[State, int]]] = [[] for _ in seeds]
@@ -119,7 +123,7 @@ def board_scores(agent: Agent, stats: Mapping[str, np.ndarray], seeds: np.ndarra
         for name, seat in SEATS.items()
         if seat in stats["seat"]
     }
-    opponent = option_text(agent.env_kwargs.get("opponent", "random"))
+    opponent = option_text(agent.env_kwargs.get("opponent", option_defaults(agent.env_id)["opponent"]))
     return BoardScores(opponent, seats, judged, Share.of(optimal, judged, sampled) if judged else None)
 
 

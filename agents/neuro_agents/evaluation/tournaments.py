@@ -18,7 +18,6 @@ from neuro_agents.playing import Player, built_in_player, play
 from neuro_agents.task import OPENING, Task
 from neuro_envs import UsageError, make_game
 from neuro_envs.core.batch import Batch, StepResult
-from neuro_envs.core.two_player import OPPONENTS
 from neuro_envs.errors import check_int
 
 Entrant = Any
@@ -96,18 +95,17 @@ def tournament(
     for name in options.keys() & {"opponent", "seat", "opening"}:
         raise UsageError(f"{name} is no option of the environment here, as the tournament decides it")
     game = Task(env, options).game
-    if not (game and game.two_players):
+    if not (game and game.board):
         raise UsageError(f"a tournament is for the two-player games, not {env}")
     games = check_int("games", games, 2, MAX_GAMES)
-    opening = check_int("opening", opening, 0, game.rules.actions // 2)
+    longest_opening = min(game.board.longest_game // 2, game.board.shortest_game - 1)
+    opening = check_int("opening", opening, 0, longest_opening)
     batch = Batch(make_game(env, **options, opponent=None), games)
-    entrants = {name: each if _is_built_in(each) else to_agent(each, env, options) for name, each in named.items()}
-    for built_in in filter(_is_built_in, entrants.values()):
-        make_game(env, **options, opponent=built_in)  # raises now if this game lacks it
+    entrants = {name: _resolved(each, game.opponent_names, env, options) for name, each in named.items()}
     matches = []
     for one, other in combinations(named, 2):
-        has_chance = _is_built_in(named[one]) or _is_built_in(named[other])
-        random_moves = opening if has_chance else max(opening, OPENING)
+        has_chance = isinstance(entrants[one], str) or isinstance(entrants[other], str)
+        random_moves = opening if has_chance else max(opening, min(OPENING, longest_opening))
         first, second = (entrant_player(batch, entrants[name]) for name in (one, other))
         outcomes = play_match(batch, first, second, random_moves, derive(seed, "test", one, other))
         matches.append(Match(one, other, *(int((outcomes == outcome).sum()) for outcome in (1, 0, -1))))
@@ -129,8 +127,16 @@ def _named(players: Any) -> dict[str, Entrant]:
     return named
 
 
-def _is_built_in(entrant: Entrant) -> bool:
-    return isinstance(entrant, str) and entrant in OPPONENTS
+def _resolved(entrant: Entrant, built_in: Sequence[str], env: str, options: dict[str, Any]) -> Agent | str:
+    """A built-in opponent's name, or else an agent."""
+    if isinstance(entrant, str) and entrant in built_in:
+        return entrant
+    try:
+        return to_agent(entrant, env, options)
+    except UsageError as error:
+        if not isinstance(entrant, str):
+            raise
+        raise UsageError(f"a player must be one of {', '.join(built_in)}, or a model: {error}") from None
 
 
 def entrant_player(batch: Batch, entrant: Agent | str) -> Player:

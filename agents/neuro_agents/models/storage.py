@@ -167,8 +167,7 @@ def load(
             f"load takes a path or a shipped model's name, not {type(model).__name__}. "
             "For a model that is in memory, call na.as_agent(model, env)"
         )
-    timed = re.fullmatch(r"(.+)@(\d*\.?\d+)", str(model))
-    if timed and not Path(model).exists():
+    if timed := _timed(model):
         agent: Any = load(timed[1], module=module, env=env, env_kwargs=env_kwargs)
         return agent.thinking(float(timed[2]))
     path = find(model)
@@ -190,6 +189,18 @@ def load(
     if isinstance(result, Agent) and module is None:
         result.source = str(model)
     return result
+
+
+def _timed(model: PathLike) -> re.Match[str] | None:
+    """The two parts of NAME@SECONDS, unless a file has that very name."""
+    return None if Path(model).exists() else re.fullmatch(r"(.+)@(\d*\.?\d+)", str(model))
+
+
+def stored_env_id(model: PathLike) -> str | None:
+    """The environment that the file of a model names, if any. `model` is a name that `load` takes."""
+    timed = _timed(model)
+    path = find(timed[1] if timed else model)
+    return None if path.suffix.lower() == ".json" else read_header(path).env_id
 
 
 def _build(

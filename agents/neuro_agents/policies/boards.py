@@ -5,7 +5,7 @@ from itertools import cycle, islice
 import torch
 from torch import nn
 
-from neuro_envs.kit import Layout, per_action, turned
+from neuro_envs.kit import PASS, Layout, per_action, turned
 
 DILATIONS = (1, 1, 2, 2, 4, 4)
 
@@ -29,7 +29,10 @@ class BoardNetwork(nn.Module):
     def assess(self, boards: torch.Tensor, symmetry: int = 0) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Scores and values, from a look at the boards under one of their symmetries."""
         scores, values = self.heads(turned(boards, symmetry) if symmetry else boards)
-        return per_action(turned(scores, symmetry, back=True) if symmetry else scores, self.layout), values
+        scores = per_action(turned(scores, symmetry, back=True) if symmetry else scores, self.layout)
+        if self.layout.endswith(PASS):  # only differences of scores count, so the network passes by lowering the rest
+            scores = nn.functional.pad(scores, (0, 1))
+        return scores, values
 
     def forward(self, boards: torch.Tensor) -> torch.Tensor:
         return self.assess(boards)[0]
@@ -89,7 +92,7 @@ class PolicyValueNetwork(BoardNetwork):
 
     def __init__(self, planes: int, layout: Layout, filters: int, depth: int) -> None:
         super().__init__(planes, layout)
-        stride, padding = (2, 0) if layout == "edges" else (1, 1)
+        stride, padding = (2, 0) if layout.startswith("edges") else (1, 1)
         blocks = (Block(filters) for _ in range(depth))
         self.body = nn.Sequential(nn.Conv2d(planes, filters, 3, stride, padding), nn.ReLU(), *blocks)
         self.scores = nn.ConvTranspose2d(filters, 1, 3, stride, padding)

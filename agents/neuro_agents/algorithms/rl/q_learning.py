@@ -42,7 +42,7 @@ class QTrainer(Trainer):
     @classmethod
     def choose_policy(cls, task: Task, settings: Any, brought: Policy | None) -> Policy:
         marks = task.game.rules.observation.marks if task.game else 0
-        if not marks or marks**task.outputs > MAX_ROWS:
+        if not marks or task.shape != (marks * task.outputs,) or marks**task.outputs > MAX_ROWS:
             raise UsageError(
                 "q-learning is for small boards seen as one-hot cells, as in tic-tac-toe's flat observation"
             )

@@ -24,7 +24,6 @@ from neuro_agents.policies.threads import threads_for
 from neuro_agents.search.tree import ILLEGAL
 from neuro_agents.task import Task
 from neuro_envs import UsageError
-from neuro_envs.kit import SYMMETRIES
 
 WARM_UP_UPDATES = 50
 FINAL_RATE = 0.02  # of the learning rate, when the run reaches its limit
@@ -70,7 +69,9 @@ class Samples(NamedTuple):
 def board_tasks(job: Job) -> list[Task]:
     """The boards to play on, with the trainer moving for both sides."""
     tasks = [job.task.but(opponent=None, **board) for board in job.settings.boards or [{}]]
-    if (numbers := sum(job.settings.games * task.outputs * np.prod(task.shape) for task in tasks)) > MAX_NUMBERS:
+    if (
+        numbers := sum(job.settings.games * task.board.longest_game * np.prod(task.shape) for task in tasks)
+    ) > MAX_NUMBERS:
         raise UsageError(f"a generation's games would hold {numbers:,} numbers, over the limit of {MAX_NUMBERS:,}")
     return tasks
 
@@ -97,6 +98,8 @@ class GradientTrainer(Trainer):
         self.job = job
         self.settings = job.settings
         self.policy = job.policy
+        assert job.task.game is not None
+        self.symmetries = (0, *job.task.game.rules.observation.symmetries)
         self.module: Any = job.policy.module(job.first_weights())
         if not any(tensor.any() for tensor in self.module.parameters()):
             with seeded_global_generators(derive(job.seed, "weights")):
@@ -125,7 +128,7 @@ class GradientTrainer(Trainer):
         with threads_for(self.policy):
             for samples in self.batches(rng):
                 check_time()
-                agreement.append(self._learn(samples, int(rng.integers(SYMMETRIES))))
+                agreement.append(self._learn(samples, self.symmetries[rng.integers(len(self.symmetries))]))
             finished = self.is_finished()
         weights = self.policy.weights_of(self.module)
         if not np.isfinite(weights).all():

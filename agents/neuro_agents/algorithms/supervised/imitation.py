@@ -21,7 +21,7 @@ from neuro_agents.algorithms.supervised.base import (
 from neuro_agents.algorithms.supervised.samples import every_position, from_file, teachers_games
 from neuro_agents.common.checked import checked
 from neuro_agents.common.deadline import check_time
-from neuro_agents.evaluation.board_scores import WALKABLE_ACTIONS
+from neuro_agents.playing import is_walkable
 from neuro_agents.policies import Policy
 from neuro_agents.task import Task
 from neuro_envs import UsageError
@@ -36,8 +36,8 @@ FileName = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance
 
 @checked
 class ImitationSettings(GradientSettings):
-    teacher: str = "perfect"
-    """The built-in opponent whose moves are learned."""
+    teacher: str | None = None
+    """The built-in opponent whose moves are learned. By default the strongest."""
     data: FileName | None = None
     """A file of examples to learn from, instead of the teacher's games."""
     hold_out: Annotated[int, Field(ge=2)] | None = None
@@ -46,9 +46,15 @@ class ImitationSettings(GradientSettings):
     """How many passes the updates make over a generation's positions."""
 
 
+def _teacher(job: Job) -> str:
+    assert job.task.game is not None
+    return job.settings.teacher or list(job.task.game.players)[-1]
+
+
 def _learns_every_position(job: Job) -> bool:
-    is_small = job.task.outputs <= WALKABLE_ACTIONS and not job.settings.boards
-    return job.settings.teacher == "perfect" and is_small
+    game = job.task.but(opponent=None).game
+    assert game is not None
+    return _teacher(job) == "perfect" and game.oracle is not None and not job.settings.boards and is_walkable(game)
 
 
 class ImitationTrainer(GradientTrainer):
@@ -76,9 +82,10 @@ class ImitationTrainer(GradientTrainer):
         games = [task.game for task in tasks if task.game]
         self._fixed: Samples | None = None  # the positions, where they are the same in each generation
         self._test: Samples | None = None
+        self._teacher = _teacher(job)
         self._teachers_agreement = 0.0
         if "teacher" not in job.unused:
-            check_choice("teacher", settings.teacher, games[0].players)
+            check_choice("teacher", self._teacher, games[0].players)
         if settings.data:
             self._read(settings.data)
         elif settings.hold_out:
@@ -90,7 +97,7 @@ class ImitationTrainer(GradientTrainer):
                 self.policy.check_fits(task)
             self._batches = [Batch(game, settings.games, job.device) for game in games]
             for batch in self._batches:
-                teachers_games(Batch(batch.game, 1, job.device), settings.teacher, np.random.default_rng(0))
+                teachers_games(Batch(batch.game, 1, job.device), self._teacher, np.random.default_rng(0))
 
     def _read(self, path: str) -> None:
         samples, batch = from_file(self.job.task, path)
@@ -105,7 +112,7 @@ class ImitationTrainer(GradientTrainer):
             self._fixed = samples.rows(~held)
             self._test = samples.rows(held)
             batch.reseed(np.arange(len(batch)))
-            advice = np.stack([batch.opponent_moves(self.settings.teacher)[held] for _ in range(100)])
+            advice = np.stack([batch.opponent_moves(self._teacher)[held] for _ in range(100)])
             self._teachers_agreement = float((advice == self._test.targets.argmax(1).cpu().numpy()).mean())
 
     def _on_device(self, samples: Samples) -> Samples:
@@ -115,7 +122,7 @@ class ImitationTrainer(GradientTrainer):
         if self._fixed:
             played = sets = [self._fixed]
         else:
-            played = [teachers_games(batch, self.settings.teacher, rng) for batch in self._batches]
+            played = [teachers_games(batch, self._teacher, rng) for batch in self._batches]
             sets = [self._hard_examples(samples, rng) for samples in played]
         self.steps += sum(len(samples.masks) for samples in played)
         for _ in range(self.settings.epochs):
@@ -156,5 +163,5 @@ class ImitationTrainer(GradientTrainer):
         module = self.policy.module(weights).to(self.job.device, memory_format=torch.channels_last)
         return {
             "agreement with the held-out examples": self._agreement(module, self._test),
-            f"the same for {self.settings.teacher} itself": self._teachers_agreement,
+            f"the same for {self._teacher} itself": self._teachers_agreement,
         }

@@ -81,7 +81,9 @@ class SelfPlayTrainer(GradientTrainer):
         own = board_policy(task, settings, "policy-value")
         policy = brought or own
         if not (policy and isinstance(policy.module(policy.origin()), PolicyValueNetwork)):
-            raise UsageError("self-play needs an observation of planes, and can start only from a model of its own")
+            raise UsageError(
+                "self-play needs an observation of planes that has a layout, and can start only from a model of its own"
+            )
         return policy
 
     @classmethod
@@ -92,6 +94,8 @@ class SelfPlayTrainer(GradientTrainer):
             overrides["effort"] = Override(f"{job.task.name} has no solver", 0)
         if not (job.task.game.prover and job.settings.effort):
             overrides["searched"] = Override("without a solver every game is searched", 1)
+        if not job.task.game.rules.observation.restore:
+            overrides["think"] = Override("the agent cannot search, as its observation has no rule `restore`")
         return overrides
 
     def __init__(self, job: Job) -> None:
@@ -100,7 +104,7 @@ class SelfPlayTrainer(GradientTrainer):
         if settings.games * settings.simulations * max(task.outputs for task in tasks) > MAX_TREE_NUMBERS:
             raise UsageError(f"games times simulations times actions may be {MAX_TREE_NUMBERS:,} at most")
         super().__init__(job)
-        self.budget = Budget(seconds=settings.think)
+        self.budget = None if "think" in job.unused else Budget(seconds=settings.think)
         self._games = [task.game for task in tasks if task.game]
         self._renew_prover()
         self._assess = assessor(self.policy, self.module, settings.precision)
