@@ -8,8 +8,10 @@ from gymnasium.vector import AutoresetMode
 import neuro_envs
 from neuro_envs.backends.base import to_numpy
 from neuro_envs.core.network import Network
+from scripts.examples import connect_four
 
 IDS = [env_id for env_id in neuro_envs.SHORT_NAMES if env_id.startswith("NeuroEnvs/")]
+IDS.append(neuro_envs.resolve(f"{connect_four.__name__}:connect-four"))  # a game from outside gets the same checks
 FLAT = [40] * 8
 
 # Every id with its defaults, then options that take other paths through the code.
@@ -23,6 +25,7 @@ VARIANTS = [(env_id, {}) for env_id in IDS] + [
         ("tic-tac-toe", {"opponent": None}),
         ("tic-tac-toe", {"observation": "grid", "opponent": "medium", "illegal_move": "random"}),
         ("tic-tac-toe", {"observation": "actions", "opponent": "perfect", "seat": "second"}),
+        ("connect-four", {"observation": "grid", "opponent": "careful", "illegal_move": "random", "opening": 5}),
         ("dots-and-boxes", {"opponent": None}),
         ("dots-and-boxes", {"observation": "actions", "opponent": "hard"}),
         ("dots-and-boxes", {"observation": "chains", "opponent": "hard"}),

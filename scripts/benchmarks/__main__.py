@@ -22,6 +22,7 @@ GROUPS = {
     "runner": ("runner:environments", "Runner environments"),
     "rollout": ("runner:rollouts", "Fused rollout"),
     "boards": ("boards:environments", "Board environments"),
+    "connect-four": ("connect_four:rows", "Connect Four, the example game for two"),
     "adapters": ("adapters:rows", "Stable-Baselines3's VecEnv"),
     "learning": ("learning:quick", "Learning with default settings"),
     "level-4": ("level_4:rows", "The time to a trained agent on level 4"),

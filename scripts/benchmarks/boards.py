@@ -56,12 +56,12 @@ def ours_many(env_id: str, count: int, device: str, **options: Any) -> Work:
     return work
 
 
-def pgx_many(count: int, device: str) -> Work:
+def pgx_many(name: str, count: int, device: str) -> Work:
     import jax
     import pgx
     from pgx.experimental import auto_reset
 
-    env = pgx.make("tic_tac_toe")
+    env = pgx.make(name)
     with jax.default_device(jax.devices("cpu" if device == "cpu" else "gpu")[0]):
         step = jax.jit(jax.vmap(auto_reset(env.step, env.init)))
         keys = jax.random.split(jax.random.PRNGKey(0), count)
@@ -146,7 +146,7 @@ def environments(device: str) -> Iterator[Row]:
     targets = {1024: 12, 65_536: 6} if device == "cpu" else {1024: 2, 65_536: 2, 2**20: 2}
     for count, target in targets.items():
         ours = ours_many(TIC_TAC_TOE, count, device, opponent=None)
-        yield race(f"Tic-tac-toe, {count:,} games", ours, "pgx", pgx_many(count, device), target)
+        yield race(f"Tic-tac-toe, {count:,} games", ours, "pgx", pgx_many("tic_tac_toe", count, device), target)
     count = 4096 if device == "cpu" else 65_536
     plain, against = (ours_many(BOXES, count, device, rows=5, cols=5, opponent=who) for who in (None, "hard"))
     if device == "cpu":

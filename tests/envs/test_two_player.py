@@ -1,4 +1,4 @@
-"""What both boards share, and both against OpenSpiel."""
+"""What the boards share, and each against OpenSpiel."""
 
 import warnings
 
@@ -20,15 +20,21 @@ def lowest(observations, masks):
 
 
 @pytest.mark.parametrize(
-    ("size", "games"), [(None, 10_000), ((1, 1), 500), ((2, 3), 5000), ((4, 5), 5000), ((12, 12), 100)], ids=str
+    ("name", "size", "games"),
+    [
+        ("tic-tac-toe", {}, 10_000),
+        ("connect-four", {}, 10_000),
+        ("dots-and-boxes", {"rows": 1, "cols": 1}, 500),
+        ("dots-and-boxes", {"rows": 2, "cols": 3}, 5000),
+        ("dots-and-boxes", {"rows": 4, "cols": 5}, 5000),
+        ("dots-and-boxes", {"rows": 12, "cols": 12}, 100),
+    ],
+    ids=str,
 )
-def test_random_games_agree_with_open_spiel(size, games):
+def test_random_games_agree_with_open_spiel(name, size, games):
     pyspiel = pytest.importorskip("pyspiel")
-    if size:
-        envs = make_vec("dots-and-boxes", games, rows=size[0], cols=size[1], opponent=None)
-        theirs = pyspiel.load_game("dots_and_boxes", {"num_rows": size[0], "num_cols": size[1]})
-    else:
-        envs, theirs = make_vec("tic-tac-toe", games, opponent=None), pyspiel.load_game("tic_tac_toe")
+    envs = make_vec(name, games, opponent=None, **size)
+    theirs = pyspiel.load_game(name.replace("-", "_"), {f"num_{side}": length for side, length in size.items()})
     states, rng = dict(enumerate(theirs.new_initial_state() for _ in range(games))), np.random.default_rng(0)
     _, info = envs.reset(seed=0)
     while states:
@@ -86,7 +92,7 @@ def test_given_moves_leave_the_caller_to_move_for_one_episode(name, moves):
 @pytest.mark.parametrize(
     ("moves", "message"),
     [
-        ([0, 0], r"moves\[1\] is 0, but that is taken"),
+        ([0, 0], r"moves\[1\] is 0, but that is illegal"),
         ([9], r"moves\[0\] must be a whole number from 0 to 8"),
         ([0.0], "whole number"),
         ([0, 3, 1, 4, 2], "the game is over"),
@@ -171,7 +177,7 @@ def test_an_illegal_reply_raises_and_the_caller_cannot_move_in_its_place(reply, 
             env.step(wrap(0))
 
 
-@BOARDS
+@pytest.mark.parametrize("name", ["tic-tac-toe", "dots-and-boxes", "connect-four"])
 def test_pettingzoos_own_checks_pass(name):
     with warnings.catch_warnings(action="ignore"):  # its advice against Dict observations, which its own boards use
         api_test(pettingzoo.env(name))
