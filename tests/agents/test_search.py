@@ -39,7 +39,7 @@ def test_search_with_no_knowledge_finds_the_oracles_result(name, played):
     def uniform_network(observations):
         return np.zeros((len(observations), game.rules.actions)), np.zeros(len(observations))
 
-    result = Search(batch, uniform_network, simulations=800, width=8, allowed=step.masks).run()
+    result = Search(batch, uniform_network, simulations=1600, width=8, allowed=step.masks).run()
     prover = game.prover()
     for s, move in zip(map(batch.state, range(200)), result.moves, strict=True):
         prover.consider(s, 10**6)

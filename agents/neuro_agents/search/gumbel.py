@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuro_agents.search.tree import EXPAND, ILLEGAL, IMPROVE_ROOTS, LEAF_COLUMNS, LEAF_TREE, ROOT, SELECT_LEAVES, Trees
+from neuro_agents.search.tree import (
+    EXPAND,
+    ILLEGAL,
+    LEAF_COLUMNS,
+    LEAF_TREE,
+    NO_NODE,
+    READ_ROOTS,
+    ROOT,
+    SELECT_LEAVES,
+    Schedule,
+    Trees,
+)
 from neuro_envs.core.batch import Batch, StepResult
 from neuro_envs.devices import Array
 
@@ -17,6 +28,8 @@ Assess = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 MAX_LOGIT = -ILLEGAL / 10  # the network's logits are clipped to this size, so that none looks illegal
 HALF_VALUE_LEAD = 0.5  # the final lead that `worth` would map to 1/2
 BATCHING_GAIN = 3  # about how much less a position costs in a batch than alone
+ROUND_LEAVES = 64  # in all trees together: about as many as a network needs to gain that
+FORGETTING = 0.8  # what is left of a long round's time in the estimate, a round later
 
 
 class SearchResult(NamedTuple):
@@ -38,17 +51,21 @@ def mover_signs(batch: Batch) -> np.ndarray:
 class Search:
     """One search tree for each game of `roots`. The games must have no built-in opponent.
 
-    The search runs in rounds. A round sends `width` simulations down each tree, and then evaluates all the new leaves
-    in one call of `assess`. At the roots, only the moves in the mask `allowed` are tried.
+    At the roots, it tries the best `width` of the moves in the mask `allowed`. It runs in rounds: each selects up to
+    `parallel` new leaves in each tree, and evaluates them all in one call of `assess`. With `parallel=1` it
+    gives what mctx's `gumbel_muzero_policy` gives. By default, few trees get more, to make a batch worth the call.
     """
 
-    def __init__(self, roots: Batch, assess: Assess, simulations: int, width: int, allowed: Array) -> None:
+    def __init__(
+        self, roots: Batch, assess: Assess, simulations: int, width: int, allowed: Array, parallel: int | None = None
+    ) -> None:
         self._assess = assess
-        self._width = min(width, simulations)
-        self._rounds = ceil(simulations / self._width)
+        self._width = width
         self._games = len(roots)
         self._actions = roots.game.rules.actions
-        self._capacity = 1 + self._rounds * self._width  # nodes in a tree
+        parallel = parallel or min(width, ceil(ROUND_LEAVES / self._games))
+        self._schedule = Schedule(np.count_nonzero(allowed, 1).clip(max=width), simulations, parallel, width)
+        self._capacity = 1 + simulations  # nodes in a tree
         self._trees = Trees.empty(self._games, self._capacity, self._actions)
         self._positions = roots.clone(np.arange(self._games).repeat(self._capacity))  # one for each node
         began = perf_counter()
@@ -56,7 +73,7 @@ class Search:
         leaves[:, LEAF_TREE] = range(self._games)
         self._expand(leaves, roots, roots.observe()._replace(masks=allowed))
         # An estimate from the time that the roots took, until a real round has been timed.
-        self._round_seconds = (perf_counter() - began) * self._width / BATCHING_GAIN
+        self._round_seconds = (perf_counter() - began) * max(1, parallel / BATCHING_GAIN)
 
     def run(self, noise: Array = 0, deadline: float = inf) -> SearchResult:
         """Search until the simulations are spent, or until another round would end after `deadline`.
@@ -64,54 +81,44 @@ class Search:
         `noise` is added to the roots' logits. With Gumbel noise, the move is a sample from the improved policy.
         `deadline` is a time on `perf_counter`.
         """
-        logits = self._trees.logits[:, ROOT]
-        candidates = np.argsort(-(logits + noise), 1)[:, : self._width]
-        legal_counts = (logits > ILLEGAL).sum(1, keepdims=True)
-        phases = max(1, (candidates.shape[1] - 1).bit_length())  # log2 of the candidates, rounded up
+        noise = noise + np.zeros((self._games, self._actions))
+        phases = (self._width - 1).bit_length()  # log2 of the width, rounded up
         began = perf_counter()
-        for finished_rounds in range(self._rounds):
-            now = perf_counter()
-            if now + self._round_seconds > deadline:
+        while (now := perf_counter()) + self._round_seconds <= deadline:
+            time_used = (now - began) / (deadline - began)
+            survivors = max(2, self._width >> int(time_used * phases))
+            if not self._simulate(self._schedule._replace(survivors=survivors), noise):
                 break
-            # Sequential halving: each phase of the budget keeps the better half of the candidates, down to two.
-            budget_used = max(finished_rounds / self._rounds, (now - began) / (deadline - began))
-            survivors = max(2, self._width >> int(budget_used * phases))
-            candidates = self._best_first(candidates, noise)[:, :survivors]
-            # Deal the round's simulations to the legal candidates in turn.
-            ranks = np.arange(self._width) % legal_counts.clip(max=candidates.shape[1])
-            self._simulate(np.take_along_axis(candidates, ranks, 1))
-            self._round_seconds = perf_counter() - now
-        improved_logits, values = self._improve_roots()
-        policies = np.exp(improved_logits - improved_logits.max(1, keepdims=True))
-        policies /= policies.sum(1, keepdims=True)
-        moves = self._best_first(candidates, noise)[:, 0]
-        return SearchResult(moves, policies, values)
-
-    def _improve_roots(self) -> tuple[np.ndarray, np.ndarray]:
-        """The roots' logits under the improved policy, and their values."""
+            # Rounds differ in size, so the next may take as long as any of the last few.
+            self._round_seconds = max(perf_counter() - now, FORGETTING * self._round_seconds)
+        moves = np.empty(self._games, np.int64)
         logits = np.empty((self._games, self._actions))
         values = np.empty(self._games)
-        IMPROVE_ROOTS.call(self._trees, logits, values)
-        return logits, values
+        READ_ROOTS.call(self._trees, noise, moves, logits, values)
+        policies = np.exp(logits - logits.max(1, keepdims=True))
+        policies /= policies.sum(1, keepdims=True)
+        return SearchResult(moves, policies, values)
 
-    def _best_first(self, moves: np.ndarray, noise: Array) -> np.ndarray:
-        logits, _ = self._improve_roots()
-        scores = np.take_along_axis(logits + noise, moves, 1)
-        return np.take_along_axis(moves, np.argsort(-scores, 1), 1)
+    @property
+    def visits(self) -> np.ndarray:
+        """(games, actions): how many simulations began with each move."""
+        children = self._trees.children[:, ROOT]
+        return np.take_along_axis(self._trees.nodes["visits"], children, 1) * (children != NO_NODE)
 
-    def _simulate(self, root_actions: np.ndarray) -> None:
-        """One round: select the leaves, step the games into them, and expand them."""
-        leaves = np.empty((root_actions.size, LEAF_COLUMNS), np.int64)
+    def _simulate(self, schedule: Schedule, noise: np.ndarray) -> bool:
+        """One round: select the leaves, step the games into them, and expand them. False if none is left."""
+        leaves = np.empty((self._games * schedule.parallel, LEAF_COLUMNS), np.int64)
         scratch = np.empty(self._actions)
-        count = SELECT_LEAVES.call(self._trees, np.ascontiguousarray(root_actions), leaves, scratch)
+        count = SELECT_LEAVES.call(self._trees, schedule, noise, leaves, scratch)
         if not count:
-            return
+            return False
         leaves = leaves[:count]
         trees, nodes, parents, actions = leaves.T
         batch = self._positions.clone(trees * self._capacity + parents)
         step = batch.step(actions)
         self._positions.restore(batch, trees * self._capacity + nodes)
         self._expand(leaves, batch, step)
+        return True
 
     def _expand(self, leaves: np.ndarray, batch: Batch, step: StepResult) -> None:
         logits, values = self._assess(step.observations)

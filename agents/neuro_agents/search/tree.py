@@ -4,6 +4,7 @@ The selection rule is from Danihelka et al., "Policy improvement by planning wit
 need not alternate, so values are stored from the first player's side, and each node records who is to move.
 """
 
+from math import ceil, log2
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ LEAF_TREE, LEAF_NODE, LEAF_PARENT, LEAF_ACTION = range(LEAF_COLUMNS)
 ILLEGAL = -1e4  # the logit of an illegal move. It is finite, because -inf times 0 is NaN.
 
 # The paper's c_visit and c_scale: a Q-value adds (C_VISIT + the largest visit count) * C_SCALE times itself to a logit.
+# Values lie between -1 and 1 already, so they are not rescaled by each node's range (mctx's `rescale_values=False`).
 C_VISIT = 50
 C_SCALE = 0.2
 EPSILON = 1e-30
@@ -56,6 +58,15 @@ class Trees(NamedTuple):
             children=np.empty((trees, capacity, actions), np.int16),
             sizes=np.ones(trees, int),
         )
+
+
+class Schedule(NamedTuple):
+    """How sequential halving spends the simulations. It visits the root's moves in passes, each move once in a pass."""
+
+    candidates: Array  # (trees,): how many moves the first pass visits
+    simulations: int  # for each tree, in all
+    parallel: int  # the most new leaves of a tree in one round
+    survivors: int  # the most moves in a pass from now on, which halves them early when time runs out first
 
 
 @cpu_rule
@@ -131,19 +142,83 @@ def back_up(nodes: Array, node: int, value: float, visits: int, backups: int) ->
         node = nodes[node].parent
 
 
-def _select_leaves(trees: Trees, root_actions: Array, leaves: Array, scratch: Array) -> int:
-    """Walk down once from each of `root_actions` (trees, simulations). Fill `leaves`, and return how many there are."""
+@cpu_rule
+def root_visits(trees: Trees, tree: int, action: int) -> int:
+    child = trees.children[tree, ROOT, action]
+    return (child != NO_NODE) * trees.nodes[tree, child].visits
+
+
+@cpu_rule
+def pass_size(candidates: int, simulations: int, number: int) -> int:
+    """The schedule of sequential halving: how many moves get a visit in the pass with this number, from 0.
+
+    Each phase has an equal share of the simulations, and keeps the better half of the moves, down to two.
+    """
+    phases = ceil(log2(max(candidates, 2)))
+    while candidates > 2:
+        number -= max(1, simulations // (phases * candidates))  # the passes of this phase
+        if number < 0:
+            break
+        candidates = max(2, candidates // 2)
+    return candidates
+
+
+@cpu_rule
+def most_visits(trees: Trees, tree: int) -> tuple[int, int]:
+    """The most visits that a move at the root has, and how many moves have that many."""
+    most = 0
     count = 0
-    for tree in range(len(root_actions)):
+    for action in range(trees.logits.shape[2]):
+        visits = root_visits(trees, tree, action)
+        if visits > most:
+            most = visits
+            count = 0
+        count += visits == most
+    return most, count
+
+
+@cpu_rule
+def best_root_action(trees: Trees, tree: int, visits: int, noise: Array, scratch: Array) -> int:
+    """Of the legal moves with this many visits, the one with the largest sum of noise, logit and scaled Q-value."""
+    improved_logits(trees, tree, ROOT, scratch)
+    best_action = 0
+    best_score = -np.inf
+    for action in range(len(scratch)):
+        score = noise[tree, action] + scratch[action]
+        is_candidate = trees.logits[tree, ROOT, action] > ILLEGAL and root_visits(trees, tree, action) == visits
+        if is_candidate and score > best_score:
+            best_action = action
+            best_score = score
+    return best_action
+
+
+@cpu_rule
+def descend(trees: Trees, tree: int, action: int, scratch: Array) -> tuple[int, int]:
+    """Walk down from the root by `action`. Returns the last expanded node, and the action that leaves it."""
+    node = ROOT
+    child = trees.children[tree, node, action]
+    while child != NO_NODE and trees.nodes[tree, child].status == EXPANDED:
+        node = child
+        action = select_action(trees, tree, node, scratch)
+        child = trees.children[tree, node, action]
+    return node, action
+
+
+def _select_leaves(trees: Trees, schedule: Schedule, noise: Array, leaves: Array, scratch: Array) -> int:
+    """One round of simulations in each tree. Fill `leaves`, and return how many there are."""
+    count = 0
+    for tree in range(len(trees.nodes)):
         nodes = trees.nodes[tree]
-        for simulation in range(root_actions.shape[1]):
-            node = ROOT
-            action = root_actions[tree, simulation]
+        candidates = schedule.candidates[tree]
+        first_leaf = count
+        while count - first_leaf < schedule.parallel and nodes[ROOT].visits < schedule.simulations and candidates > 0:
+            most, visited = most_visits(trees, tree)
+            if most > 0 and visited < min(pass_size(candidates, schedule.simulations, most - 1), schedule.survivors):
+                most -= 1  # that pass is not yet complete
+            elif count > first_leaf and visited > pass_size(candidates, schedule.simulations, most):
+                break  # halving must wait for the values of this round's leaves
+            node, action = descend(trees, tree, best_root_action(trees, tree, most, noise, scratch), scratch)
             child = trees.children[tree, node, action]
-            while child != NO_NODE and nodes[child].status == EXPANDED:
-                node = child
-                action = select_action(trees, tree, node, scratch)
-                child = trees.children[tree, node, action]
             if child == NO_NODE:
                 child = trees.sizes[tree]
                 trees.sizes[tree] += 1
@@ -158,6 +233,8 @@ def _select_leaves(trees: Trees, root_actions: Array, leaves: Array, scratch: Ar
                 count += 1
             elif nodes[child].status == TERMINAL:
                 back_up(nodes, child, value=nodes[child].raw_value, visits=1, backups=1)
+            else:
+                break  # a leaf of this round again, below which the search can go only once it has its value
     return count
 
 
@@ -176,11 +253,14 @@ def _expand(trees: Trees, leaves: Array, logits: Array, values: Array, signs: Ar
         back_up(trees.nodes[tree], node, value=values[i], visits=0, backups=1)
 
 
-def _improve_roots(trees: Trees, logits: Array, values: Array) -> None:
+def _read_roots(trees: Trees, noise: Array, moves: Array, logits: Array, values: Array) -> None:
+    """Write each root's best move among the most visited ones, its logits under the improved policy, and its value."""
     for tree in range(len(logits)):
+        most, _ = most_visits(trees, tree)
+        moves[tree] = best_root_action(trees, tree, most, noise, logits[tree])
         values[tree] = improved_logits(trees, tree, ROOT, logits[tree])
 
 
 SELECT_LEAVES = Compiled(_select_leaves)
 EXPAND = Compiled(_expand)
-IMPROVE_ROOTS = Compiled(_improve_roots)
+READ_ROOTS = Compiled(_read_roots)
