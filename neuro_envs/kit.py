@@ -2,6 +2,7 @@
 
 from neuro_envs.backends.compiler import Array, Compiled, State, cpu_rule, int32, int64, pick, rule
 from neuro_envs.core.board import Board
+from neuro_envs.core.board_check import check_board
 from neuro_envs.core.env import GameEnv
 from neuro_envs.core.game import Game, Observation, Rules, new_state, state_type
 from neuro_envs.core.planes import (
@@ -47,6 +48,7 @@ __all__ = [
     "Viewer",
     "below",
     "board_state_type",
+    "check_board",
     "cpu_rule",
     "int32",
     "int64",

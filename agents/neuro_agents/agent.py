@@ -126,6 +126,8 @@ class Agent:
         """
         backend = _backend_of(obs)
         observations, masks, single = self._inputs(obs, action_mask, backend)
+        if masks is None and self.budget:
+            raise UsageError("give the action_mask: a search needs it, and this observation has no function `legal`")
         state = self._as_state(state, len(observations), single, backend)
         choices, scores = self._forward(self.acting, backend)(observations, masks, None, state)
         if (scores != scores).any():

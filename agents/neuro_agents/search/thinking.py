@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from neuro_agents.playing import turns
 from neuro_agents.policies import BatchForward, Policy
 from neuro_agents.policies.boards import PolicyValueNetwork
 from neuro_agents.policies.threads import one_thread
 from neuro_agents.search.budget import MAX_SIMULATIONS, Budget
 from neuro_agents.search.gumbel import Assess, Search
 from neuro_agents.search.move_solver import MoveSolver
-from neuro_agents.task import Task
+from neuro_agents.task import Task, first_legal_move
 from neuro_envs import UsageError
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.two_player import Prover
@@ -91,9 +92,10 @@ class MoveChooser:
         step: Any = batch.reset(0)
         batch.set_positions(step.observations)
         Search(batch, self._assess, 2 * WIDTH, WIDTH, step.masks).run()
-        while step.masks.sum() > 2:  # play on to a position that the solver can solve
-            step = batch.step(step.masks.argmax(1))
-        self.choose(game, step.observations[0], step.masks[0])
+        if self._prover:  # a game's last choice is one that the solver can solve
+            steps = [step, *(turn.result for turn in turns(batch, step, first_legal_move))]
+            step = next((each for each in reversed(steps) if each.masks.sum() > 1), step)
+            self.choose(game, step.observations[0], step.masks[0])
 
 
 class ThinkingPolicy(Policy):
@@ -102,8 +104,10 @@ class ThinkingPolicy(Policy):
     def __init__(self, task: Task, network: Policy, budget: Budget) -> None:
         observation = task.game.rules.observation if task.game else None
         has_value_head = isinstance(network.module(network.origin()), PolicyValueNetwork)
-        if not (observation and observation.restore and has_value_head):
+        if not (observation and has_value_head):
             raise UsageError("only a policy and value network, as --algo self-play trains it, can search")
+        if not observation.restore:
+            raise UsageError(f"a search must set up the position, and this observation of {task.name} has no `restore`")
         self._network = network
         self._budget = budget
         self.shapes = network.shapes
