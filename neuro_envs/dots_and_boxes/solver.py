@@ -13,8 +13,8 @@ from neuro_envs.core.two_player import Solution, position_after, solution
 from neuro_envs.dots_and_boxes import search
 from neuro_envs.dots_and_boxes.opponents import board_for
 from neuro_envs.dots_and_boxes.rules import DRAWN, boxes_beside, size_fields
-from neuro_envs.dots_and_boxes.strings_and_coins import GROUND, HASHES_PER_SYMMETRY, Graph, zobrist_codes
-from neuro_envs.dots_and_boxes.transposition import AGES, UNKNOWN, YES, new_table
+from neuro_envs.dots_and_boxes.strings_and_coins import GROUND
+from neuro_envs.dots_and_boxes.transposition import AGES, new_table
 from neuro_envs.errors import OutOfReachError, check_int
 
 # Limits.
@@ -34,9 +34,6 @@ SPARED_BITS = 3  # the table needs fewer entries than there are sets of free edg
 BITS_PER_SAFE_EDGE = 0.4
 BITS_PER_FREE_EDGE = 0.2
 SLACK_BITS = 1.5
-
-# Once fewer of the edges are free, mirror images hardly ever meet, and hashing them costs more than it saves.
-SYMMETRY_MIN_FREE = 3 / 4
 
 _REACHES = Compiled(search.reaches)
 
@@ -93,15 +90,12 @@ class Solver:
         self._left = effort
         self._deadline = deadline
         self._free = np.not_equal(s.edges, DRAWN)
-        codes, hashes = zobrist_codes(s.rows, s.cols)
-        if s.free <= SYMMETRY_MIN_FREE * s.edge_count:
-            hashes = HASHES_PER_SYMMETRY
-        self._graph = Graph(_ends(s.rows, s.cols), codes, hashes)
+        self._graph = _ends(s.rows, s.cols)
         counters = self._workspace.counters
         counters[search.AGE] = (counters[search.AGE] + 1) % AGES
 
     def value(self) -> int:
-        coins = sum(sides < 4 for sides in self._state.sides[:-1])
+        coins = int(np.count_nonzero(np.less(self._state.sides[:-1], 4)))
         low = -coins
         high = coins
         # Null-window searches outwards from 0, near which most values lie. A value has the parity of `coins`.
@@ -133,8 +127,8 @@ class Solver:
             self._left -= granted - int(counters[search.LEFT])
             if answer == search.TOO_MANY:
                 raise OutOfReachError(f"the position is too large to solve: it has over {search.MAX_CHAINS} chains")
-            if answer != UNKNOWN:
-                return answer == YES
+            if answer != search.UNKNOWN:
+                return answer == search.YES
         raise OutOfReachError(
             f"the position is too large to solve: {self._effort:,} positions were not enough "
             f"for its {self._state.free} free edges"

@@ -5,14 +5,7 @@ string takes it. In a quiet position no coin can be taken, so each is a junction
 lies in a chain between junctions. Such a position is a list of chains; a safe string is a chain of no coins.
 """
 
-from functools import cache
-from typing import NamedTuple
-
-import numpy as np
-
-from neuro_envs.backends.compiler import Array, cpu_rule, int64
-from neuro_envs.core.planes import SYMMETRIES, TRANSPOSED, turned
-from neuro_envs.core.rng import mix
+from neuro_envs.backends.compiler import Array, cpu_rule
 from neuro_envs.dots_and_boxes.chains import LONG
 from neuro_envs.dots_and_boxes.rules import MAX_SIDE
 
@@ -32,30 +25,8 @@ END_MASK = (1 << END_BITS) - 1
 LENGTH_SHIFT = 2 * END_BITS
 BOTH_ENDS_MASK = (1 << LENGTH_SHIFT) - 1
 
-# A position has two Zobrist hashes under each symmetry: a key into the table, and a check against collisions.
-KEY, CHECK = range(2)
-HASHES_PER_SYMMETRY = 2
-HASHES = HASHES_PER_SYMMETRY * SYMMETRIES
-
-
-class Graph(NamedTuple):
-    ends: Array  # (edges, 2): the coins beside each
-    codes: Array  # (PLACES, HASHES): each end's random numbers for a KEY and a CHECK, under each symmetry
-    hashes: int  # how many of those are in use
-
-
-@cache
-def zobrist_codes(rows: int, cols: int) -> tuple[np.ndarray, int]:
-    """The `codes` of a `Graph`, and how many of their columns this board's symmetries fill."""
-    boxes = np.arange(rows * cols).reshape(rows, cols)
-    symmetries = SYMMETRIES if rows == cols else TRANSPOSED  # the lower numbers do not transpose
-    images = [turned(boxes, symmetry).ravel() for symmetry in range(symmetries)]
-    counters = np.arange(1, HASHES_PER_SYMMETRY * PLACES + 1, dtype=np.uint64)
-    plain = mix(mix(counters)).reshape(PLACES, HASHES_PER_SYMMETRY)
-    hashes = HASHES_PER_SYMMETRY * symmetries
-    codes = np.tile(plain, SYMMETRIES)
-    codes[: boxes.size, :hashes] = np.hstack([plain[image] for image in images])
-    return codes, hashes
+# Two separate chains of this length or more are worth as much as one chain with this many coins fewer than both have.
+AMALGAMATED = 4
 
 
 @cpu_rule
@@ -66,83 +37,93 @@ def pack_chain(one: int, other: int, length: int) -> int:
 @cpu_rule
 def unpack_chain(chain: int) -> tuple[int, int, int]:
     """Its lower end, its higher end, and its number of coins."""
-    return chain & END_MASK, (chain >> END_BITS) & END_MASK, chain >> LENGTH_SHIFT
+    return chain & END_MASK, (chain >> END_BITS) & END_MASK, (chain >> LENGTH_SHIFT) & END_MASK
 
 
 @cpu_rule
-def update_keys(graph: Graph, keys: Array, chain: int, sign: int) -> None:
-    """Add a chain to a position's keys (`sign` 1), or take it out (-1).
-
-    A key is a sum, so it is the same for positions that differ only in where their chains run.
-    """
-    one, other, length = unpack_chain(chain)
-    for column in range(graph.hashes):
-        code = graph.codes[one, column] + graph.codes[other, column] + np.uint64(length)
-        keys[column] += sign * int64(mix(code))
-
-
-@cpu_rule
-def canonical_key(graph: Graph, keys: Array) -> tuple[int, int]:
-    """One key and check for all the mirror images of a position."""
-    first = 0
-    for column in range(HASHES_PER_SYMMETRY, graph.hashes, HASHES_PER_SYMMETRY):
-        first = column if keys[column] < keys[first] else first
-    return keys[first + KEY], keys[first + CHECK]
+def count_strings(chains: Array, count: int, coins: Array, strings: Array, junctions: Array) -> int:
+    """Fill in the numbers of strings of `coins`, and list those that are junctions. Returns how many are."""
+    for coin in coins:
+        strings[coin] = 0
+    for k in range(count):
+        one, other, _ = unpack_chain(chains[k])
+        strings[one] += 1
+        strings[other] += 1
+    strings[GROUND] = strings[RING] = 0
+    listed = 0
+    for coin in coins:
+        junctions[listed] = coin
+        listed += strings[coin] > 0
+    return listed
 
 
 @cpu_rule
-def _detach(graph: Graph, chains: Array, count: int, keys: Array, coin: int) -> tuple[int, int]:
+def _detach(chains: Array, count: int, coin: int) -> tuple[int, int]:
     """Take one chain of this coin out of the first `count`. Returns its other end and its length."""
     k = count - 1
-    while (chains[k] & END_MASK) != coin and ((chains[k] >> END_BITS) & END_MASK) != coin:
+    while ((chains[k] & END_MASK) != coin) & (((chains[k] >> END_BITS) & END_MASK) != coin):
         k -= 1
     one, other, length = unpack_chain(chains[k])
-    update_keys(graph, keys, chains[k], -1)
     chains[k] = chains[count - 1]
     return one + other - coin, length
 
 
 @cpu_rule
-def join(graph: Graph, chains: Array, count: int, keys: Array, coin: int) -> tuple[int, int]:
-    """A coin has two strings left, so its chains become one. Returns the new count, and the gain in long chains."""
-    one, length = _detach(graph, chains, count, keys, coin)
-    gain = -int64(length >= LONG)
-    if one == coin:
-        one = other = RING
-    else:
-        count -= 1
-        other, more = _detach(graph, chains, count, keys, coin)
-        length += more
-        gain += int64(length + 1 >= LONG) - int64(more >= LONG)
-    chains[count - 1] = pack_chain(one, other, length + 1)
-    update_keys(graph, keys, chains[count - 1], 1)
-    return count, gain
+def _add_separate_chain(chains: Array, count: int, length: int) -> tuple[int, int]:
+    """Add a chain from the ground to the ground. Returns the new count, and the coins that drop out of the position.
+
+    Two rules simplify the position and keep its value, so that more positions meet in the table. Two short chains of
+    one length cancel, as whoever is given the one opens the other. And long ones amalgamate (Buzzard and Ciere).
+    """
+    for k in range(count):
+        one, _, more = unpack_chain(chains[k])
+        if one == GROUND and more == length < LONG:
+            chains[k] = chains[count - 1]
+            return count - 1, 2 * length
+        if one == GROUND and min(length, more) >= AMALGAMATED:
+            chains[k] = pack_chain(GROUND, GROUND, length + more - AMALGAMATED)
+            return count, AMALGAMATED
+    chains[count] = pack_chain(GROUND, GROUND, length)
+    return count + 1, 0
 
 
 @cpu_rule
-def cut(graph: Graph, strings: Array, chains: Array, count: int, keys: Array, k: int) -> tuple[int, int, int]:
+def join(chains: Array, count: int, coin: int) -> tuple[int, int]:
+    """A coin has two strings left, so its chains become one. Returns the new count, and the coins that drop out."""
+    one, length = _detach(chains, count, coin)
+    if one == coin:
+        chains[count - 1] = pack_chain(RING, RING, length + 1)
+        return count, 0
+    other, more = _detach(chains, count - 1, coin)
+    if min(one, other) == GROUND:
+        return _add_separate_chain(chains, count - 2, length + more + 1)
+    chains[count - 2] = pack_chain(one, other, length + more + 1)
+    return count - 1, 0
+
+
+@cpu_rule
+def cut(strings: Array, chains: Array, count: int, k: int) -> tuple[int, int, int]:
     """Open chain `k` and take away the coins that fall. `strings` has each junction's number of them.
 
-    Returns the new count of chains, the coins, and the gain in long chains.
+    Returns the new count of chains, the coins that fall, and those that drop out.
     """
     one, other, given = unpack_chain(chains[k])
-    update_keys(graph, keys, chains[k], -1)
     count -= 1
-    gain = 0
     chains[k] = chains[count]
     lost = 2 if one == other else 1  # strings, at each end
     if one == other and strings[one] == 3:  # the junction falls too, with the chain behind it
-        one, behind = _detach(graph, chains, count, keys, one)
+        one, behind = _detach(chains, count, one)
         count -= 1
         given += 1 + behind
         other = one
         lost = 1
+    dropped = 0
     for end in range(1 + (one != other)):
         coin = other if end else one
         if strings[coin] - lost == 2:
-            count, more = join(graph, chains, count, keys, coin)
-            gain += more
-    return count, given, gain
+            count, more = join(chains, count, coin)
+            dropped += more
+    return count, given, dropped
 
 
 @cpu_rule
@@ -155,9 +136,10 @@ def decline_cost(chain: int) -> int:
 
 
 @cpu_rule
-def take_all(graph: Graph, free: Array, left: Array, before: Array, strings: Array) -> tuple[int, int, int]:
+def take_all(graph: Array, free: Array, left: Array, before: Array, strings: Array) -> tuple[int, int, int]:
     """Take every coin that can be taken. Fills in the edges `left`, and each coin's strings `before` and after.
 
+    `graph` is (edges, 2): the coins at the ends of each string.
     Returns the number of coins taken, the number that stay, and the cost of declining.
     """
     for coin in range(PLACES):
@@ -165,15 +147,15 @@ def take_all(graph: Graph, free: Array, left: Array, before: Array, strings: Arr
     for edge in range(len(free)):
         left[edge] = free[edge]
         for end in range(2):
-            before[graph.ends[edge, end]] += free[edge] * (graph.ends[edge, end] != GROUND)
+            before[graph[edge, end]] += free[edge] * (graph[edge, end] != GROUND)
     for coin in range(PLACES):
         strings[coin] = before[coin]
     changed = True
     while changed:
         changed = False
         for edge in range(len(free)):
-            one = graph.ends[edge, 0]
-            other = graph.ends[edge, 1]
+            one = graph[edge, 0]
+            other = graph[edge, 1]
             if left[edge] and (strings[one] == 1 or strings[other] == 1):
                 left[edge] = False
                 changed = True
@@ -187,7 +169,7 @@ def take_all(graph: Graph, free: Array, left: Array, before: Array, strings: Arr
 
 
 @cpu_rule
-def _cheapest_decline(graph: Graph, free: Array, left: Array, before: Array, strings: Array) -> int:
+def _cheapest_decline(graph: Array, free: Array, left: Array, before: Array, strings: Array) -> int:
     """After `take_all`: the fewest of the taken coins that could have been left, to pass the move on.
 
     A run of coins that ends at the ground, or at a coin that stays, can be left with its last two. One that hangs
@@ -198,7 +180,7 @@ def _cheapest_decline(graph: Graph, free: Array, left: Array, before: Array, str
         if free[edge] and not left[edge] and cost != PAIR:
             inner = anchors = 0
             for end in range(2):
-                coin = graph.ends[edge, end]
+                coin = graph[edge, end]
                 stays = coin == GROUND or strings[coin] > 0
                 anchors += stays
                 inner += not stays and before[coin] >= 2
@@ -208,17 +190,14 @@ def _cheapest_decline(graph: Graph, free: Array, left: Array, before: Array, str
 
 
 @cpu_rule
-def list_chains(graph: Graph, left: Array, strings: Array, chains: Array, keys: Array) -> int:
-    """The chains and keys of the quiet position that `take_all` has left. Returns their count."""
-    count = 0
-    for column in range(graph.hashes):
-        keys[column] = 0
+def list_chains(graph: Array, left: Array, strings: Array, chains: Array) -> tuple[int, int]:
+    """The chains of the quiet position that `take_all` has left. Returns their count, and the coins that drop out."""
+    count = dropped = 0
     for edge in range(len(left)):
-        if left[edge]:
-            chains[count] = pack_chain(graph.ends[edge, 0], graph.ends[edge, 1], 0)
-            update_keys(graph, keys, chains[count], 1)
-            count += 1
+        chains[count] = pack_chain(graph[edge, 0], graph[edge, 1], 0)
+        count += left[edge]
     for coin in range(GROUND):
         if strings[coin] == 2:
-            count, _ = join(graph, chains, count, keys, coin)
-    return count
+            count, more = join(chains, count, coin)
+            dropped += more
+    return count, dropped

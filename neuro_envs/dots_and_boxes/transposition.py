@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from neuro_envs.backends.compiler import Array, cpu_rule
+from neuro_envs.backends.compiler import Array, State, cpu_rule
 from neuro_envs.backends.memory import CACHE_LINE
 
-NO, YES, UNKNOWN = range(3)
 WAYS = 4  # entries in a bucket, which fills one cache line
 
 ENTRY = np.dtype(
@@ -40,43 +39,35 @@ def bucket(table: Array, key: int) -> int:
 
 
 @cpu_rule
-def probe(table: Array, age: int, key: int, check: int, coins: int, target: int) -> int:
-    """Whether the player to move can lead by `target`, as far as the table or the count of coins tells."""
-    low = -coins
-    high = coins
-    first = bucket(table, key)
-    for way in range(first, first + WAYS):
-        entry = table[way]
-        if entry.key == key and entry.check == np.int16(check):
-            low = entry.low
-            high = entry.high
-            entry.age = age
-    if low >= target:
-        return YES
-    return NO if high < target else UNKNOWN
+def probe(table: Array, age: int, position: State) -> None:
+    """Narrow the position's bounds, `low` and `high`, to those in the table."""
+    first = bucket(table, position.key)
+    slot = first
+    for way in range(1, WAYS):
+        slot += way * (table[first + way].key == position.key)
+    entry = table[slot]
+    if (entry.key == position.key) & (entry.check == position.check):
+        position.low = max(position.low, entry.low)
+        position.high = min(position.high, entry.high)
+        entry.age = age
 
 
 @cpu_rule
-def store(table: Array, age: int, key: int, check: int, coins: int, size: int, target: int, answer: int) -> None:
-    """Record an answer. It replaces an old entry, or else the smallest position, which is cheapest to search again."""
-    first = bucket(table, key)
+def store(table: Array, age: int, position: State) -> None:
+    """Record its bounds. They replace an old entry, or else the smallest position, the cheapest to search again."""
+    first = bucket(table, position.key)
     slot = first
     lowest = ABOVE_ANY_PRIORITY
     for way in range(first, first + WAYS):
-        priority = -1 if table[way].key == key else table[way].size + CURRENT_PRIORITY * (table[way].age == age)
+        entry = table[way]
+        priority = -1 if entry.key == position.key else entry.size + CURRENT_PRIORITY * (entry.age == age)
         if priority < lowest:
             slot = way
             lowest = priority
     entry = table[slot]
-    if entry.key != key or entry.check != np.int16(check):
-        entry.key = key
-        entry.check = check
-        entry.low = -coins
-        entry.high = coins
-        entry.size = size
+    entry.key = position.key
+    entry.check = position.check
+    entry.low = position.low
+    entry.high = position.high
+    entry.size = position.size
     entry.age = age
-    target += (target + coins) & 1  # a margin is even or odd as the number of coins is
-    if answer == YES:
-        entry.low = target
-    else:
-        entry.high = target - 2
