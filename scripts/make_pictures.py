@@ -16,10 +16,8 @@ from scripts.serving import browser_page, served
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 BOARD_GAP = 30  # pixels
 GIF_SECTIONS = 40  # of the runner's course
-
-# Positions of the dashboard's speed slider.
-REAL_TIME = "3"
-FASTEST = "7"
+DASHBOARD_GENERATIONS = 400  # of level 4, by when the champion passes most courses
+EPISODE_MS = 4000  # how far into an episode the picture is taken
 
 
 def late_position(model: str, moves_before_end: int) -> Image.Image:
@@ -30,18 +28,17 @@ def late_position(model: str, moves_before_end: int) -> Image.Image:
 
 
 def draw_dashboard() -> None:
-    size = {"width": 1366, "height": 800}
+    size = {"width": 1366, "height": 940}
     with TemporaryDirectory() as runs, served(Path(runs)) as address, browser_page(viewport=size) as page:
         page.goto(address)
         page.select_option("#env", "jump-runner-4")
-        page.fill("#speed", FASTEST)
         page.click("#start")
-        page.wait_for_selector("#generations option:nth-child(300)", state="attached")
+        page.wait_for_selector("#controls")
+        page.wait_for_function(f"() => document.getElementById('replay-number').max >= {DASHBOARD_GENERATIONS}")
         page.click("#pause")
         page.wait_for_selector("#status:has-text('Paused')")
-        page.fill("#speed", REAL_TIME)
         page.click("#step")
-        page.wait_for_timeout(6000)
+        page.wait_for_timeout(EPISODE_MS)
         page.screenshot(path=IMAGES / "dashboard.png")
 
 

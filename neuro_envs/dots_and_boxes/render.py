@@ -30,6 +30,8 @@ def caption(s: State) -> str:
 
 
 class BoxesViewer(Viewer):
+    sides = NAMES
+
     def scene(self, s: State) -> Scene:
         box = min(max(LONGER_SIDE // max(s.rows, s.cols), SMALLEST_BOX), LARGEST_BOX)
         box -= box % 2  # even, so that the middles of edges lie on whole pixels
@@ -55,9 +57,10 @@ class BoxesViewer(Viewer):
                 scene.line(start, end, box / FREE_EDGES_PER_BOX, "faint")
             if s.edges[edge] != DRAWN and not s.over:
                 x, y = dot(row / 2, column / 2)
-                reach = min(box / 4, MARGIN)
+                across = min(box / 4, MARGIN)
+                reach_x, reach_y = (across, box / 2) if row % 2 else (box / 2, across)
                 name = f"{'down' if row % 2 else 'right'} from the dot in row {row // 2 + 1}, column {column // 2 + 1}"
-                scene.targets[edge] = (x - reach, y - reach, x + reach, y + reach), name
+                scene.targets[edge] = (x - reach_x, y - reach_y, x + reach_x, y + reach_y), name
         for row, column in np.ndindex(s.rows + 1, s.cols + 1):
             scene.disc(dot(row, column), box / DOT_RADII_PER_BOX, "ink")
         return scene

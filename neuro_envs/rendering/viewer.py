@@ -9,6 +9,8 @@ from neuro_envs.rendering.scene import Scene
 class Viewer:
     """Draws a state. A game supplies `scene`, and may have better pictures and text of its own."""
 
+    sides = ("First", "Second")  # what a game for two calls its players
+
     def scene(self, s: State) -> Scene:
         raise NotImplementedError
 

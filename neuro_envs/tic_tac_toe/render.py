@@ -24,6 +24,8 @@ def middle(cell: int) -> tuple[float, float]:
 
 
 class TicTacToeViewer(Viewer):
+    sides = NAMES
+
     def scene(self, s: State) -> Scene:
         scene = Scene(SIZE, SIZE, status(s, NAMES))
         for at in (MARGIN + CELL, MARGIN + 2 * CELL):

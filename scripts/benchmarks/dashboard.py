@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from scripts.benchmarks.measure import Row, duration, per_second
 from scripts.serving import browser_page, served
 
 GENERATIONS = 400
-POLL_SECONDS = 0.1
+NO_RECORDS = 10**9  # as `since`
+POLL_SECONDS = 0.05
 FRAMES = 600
 LATE_FRAME_MS = 25
 REQUESTS = 300
@@ -56,15 +57,26 @@ def frame_rate(address: str) -> Row:
     return Row("Playing the runner in headless Chromium", ours, target="60", met=bool(rate > 59.5 and late < 0.01))
 
 
+def wait_for(client: httpx.Client, condition: Callable[[dict[str, Any]], bool]) -> None:
+    while not condition(training := client.get("/api/training", params={"since": NO_RECORDS}).json()):
+        if training["error"]:
+            raise RuntimeError(training["error"])
+        time.sleep(POLL_SECONDS)
+
+
+def start_training(client: httpx.Client, **settings: Any) -> None:
+    """On level 4. Returns once the training is built and compiled."""
+    client.post("/api/training", json={"env": "jump-runner-4", "settings": settings}).raise_for_status()
+    wait_for(client, lambda training: training["explanation"] is not None)
+
+
 def training_seconds(client: httpx.Client) -> float:
     """The wall-clock time of a training on the dashboard, from its first generation to its last."""
-    client.post("/api/training", json={"env": "jump-runner-4", "settings": {"generations": GENERATIONS}})
+    start_training(client, generations=GENERATIONS)
     began = time.perf_counter()
-    while client.get("/api/training", params={"since": GENERATIONS}).json()["generations"] < GENERATIONS:
-        time.sleep(POLL_SECONDS)
+    wait_for(client, lambda training: training["generations"] == GENERATIONS)
     seconds = time.perf_counter() - began
-    while client.get("/api/training", params={"since": GENERATIONS}).json()["status"] != "ended":
-        time.sleep(POLL_SECONDS)
+    wait_for(client, lambda training: training["status"] == "ended")
     return seconds
 
 
@@ -88,9 +100,10 @@ def rows(device: str) -> Iterator[Row]:
         client = httpx.Client(base_url=address, timeout=60, trust_env=False)
         for request in MOVE_REQUESTS.values():
             client.post("/api/move", json=request).raise_for_status()
+        client.post("/api/training/form", json={"env": "jump-runner-4"})  # waits for the server's own imports
         yield training_speed(client, runs)
         yield frame_rate(address)
-        client.post("/api/training", json={"env": "jump-runner-4", "settings": {"population": 8192}}).raise_for_status()
+        start_training(client, population=8192)
         for game, request in MOVE_REQUESTS.items():
             yield latency(client, game, request)
         row = frame_rate(address)

@@ -2,9 +2,7 @@
 
 import json
 import pickle
-import time
 
-import httpx
 import numpy as np
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -13,46 +11,27 @@ from websockets.sync.client import connect
 import neuro_agents as na
 from neuro_agents.models import tensor_file
 from neuro_agents.models.shipped import shipped_models
+from neuro_agents.policies import default_policy
+from neuro_agents.task import Task
 from support import make
 
-ENDLESS = {"env": "jump-runner-4", "settings": {"population": 16, "time_limit": 600}}
+ENDLESS = {"env": "jump-runner-4", "settings": {"population": 16, "generations": 20_000}, "paced": True}
 JSON = {"content-type": "application/json"}
-WAIT_SECONDS = 120  # a first use compiles
-POLL_SECONDS = 0.05
 
 
 @pytest.fixture
-def address(server):
-    address, _ = server
-    return address
+def runs(dashboard):
+    return dashboard.runs
 
 
 @pytest.fixture
-def runs(server):
-    _, runs = server
-    return runs
+def socket_url(dashboard):
+    return dashboard.address.replace("http", "ws") + "/stage"
 
 
 @pytest.fixture
-def socket_url(address):
-    return address.replace("http", "ws") + "/stage"
-
-
-@pytest.fixture
-def client(address):
-    with httpx.Client(base_url=address, timeout=WAIT_SECONDS, trust_env=False) as client:
-        yield client
-        if client.post("/api/training/stop").is_success:
-            wait_until(client, lambda state: state["status"] == "ended")
-
-
-def wait_until(client, condition):
-    """Poll the training until its state meets the condition, and return that state."""
-    for _ in range(round(WAIT_SECONDS / POLL_SECONDS)):
-        if condition(state := client.get("/api/training").json()):
-            return state
-        time.sleep(POLL_SECONDS)
-    raise AssertionError(state)
+def client(dashboard):
+    return dashboard.client
 
 
 @pytest.mark.parametrize(
@@ -95,29 +74,72 @@ def test_the_verdicts_are_the_solvers(client):
     assert client.post("/api/verdicts", json={"env": "dots-and-boxes"}).json() is None
 
 
-def test_a_training_pauses_steps_and_ends_as_it_would_on_the_command_line(client, runs):
-    request = {"env": "jump-runner-4", "seed": 3, "settings": {"population": 16, "generations": 30}, "paced": True}
-    name = client.post("/api/training", json=request).json()["name"]
-    client.post("/api/training/pause")
-    paused = wait_until(client, lambda state: state["status"] == "paused")["generations"]
-    client.post("/api/training/step")
-    stepped = wait_until(client, lambda state: state["status"] == "paused" and state["generations"] > paused)
+def test_a_recurrent_model_moves_as_it_would_have_after_the_same_game(client, runs):
+    task = Task("tic-tac-toe")
+    policy = default_policy(task, (8,), "tanh", recurrent="elman")
+    agent = na.Agent(task, policy, np.random.default_rng(0).standard_normal(policy.size))
+    na.save(agent, runs / "uploads/memory.safetensors")
+    players = client.post("/api/players", json={"env": "tic-tac-toe"}).json()
+    assert set(players["models"]) - set(players["advisers"]) == {"uploads/memory"}
+    env = make("tic-tac-toe", opponent=None)
+    for first_move in range(9):
+        moves = [first_move]
+        observation, info = env.reset(options={"moves": moves})
+        states = {0: None, 1: None}
+        ended = False
+        while not ended:
+            side = info["to_play"]
+            move, states[side] = agent.step(observation, states[side], info["action_mask"])
+            if len(moves) > 1 and side == 1:
+                assert client.post("/api/move", json={"model": "uploads/memory", "moves": moves}).json()["move"] == move
+            moves.append(move)
+            observation, _, ended, _, info = env.step(move)
+
+
+def test_a_lesson_pauses_steps_hurries_and_ends_as_it_would_on_the_command_line(dashboard, client, runs):
+    name = dashboard.start_lesson(generations=30, seed=3)["name"]
+    dashboard.command("pause")
+    paused = dashboard.wait_until(lambda state: state["status"] == "paused")["generations"]
+    dashboard.command("step")
+    stepped = dashboard.wait_until(lambda state: state["status"] == "paused" and state["generations"] > paused)
     assert stepped["generations"] == paused + 1
-    client.post("/api/training/resume")  # and as no page is watching, it goes on by itself
-    state = wait_until(client, lambda state: state["status"] == "ended")
-    local = na.train("jump-runner-4", seed=3, **request["settings"])
+    dashboard.command("resume")
+    dashboard.command("hurry")
+    state = dashboard.wait_until(lambda state: state["status"] == "ended")
+    local = na.train("jump-runner-4", seed=3, population=16, generations=30)
     assert [record["best"] for record in state["records"]] == [record.best for record in local.history]
     assert (na.load(runs / name).weights == local.agent.weights).all()
-    assert client.get("/api/curve", params={"run": name}).json() == state["records"]
+    curve = client.get("/api/curve", params={"run": name}).json()
+    assert all(logged.items() <= sent.items() for logged, sent in zip(curve, state["records"], strict=True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["jump-runner-2", "tic-tac-toe", "dots-and-boxes", "connect-four"])
+def test_every_algorithm_on_offer_trains_and_can_be_watched(dashboard, client, socket_url, env):
+    for algorithm in client.post("/api/training/form", json={"env": env}).json()["algorithms"]:
+        request = {"env": env, "algo": algorithm["value"], "settings": {"time_limit": 0.3}}
+        name = client.post("/api/training", json=request).raise_for_status().json()["name"]
+        state = dashboard.wait_until(lambda state: not state["active"])
+        assert state["result"], (name, state["error"])
+        for episodes in ({"generation": 1}, {"model": f"runs/{name}"}):
+            with connect(socket_url, proxy=None) as socket:
+                for message in (episodes, {"steps": 2}):
+                    socket.send(json.dumps(message))
+                    assert "error" not in (answer := json.loads(socket.recv())), (name, answer)
 
 
 BAD_REQUESTS = [
     ("/api/training", ENDLESS, 409, "under way"),
     ("/api/training", {"env": "os:path"}, 422, "env must be"),
-    ("/api/training", {"env": "tic-tac-toe", "settings": {"population": 10**9}}, 422, "population"),
+    ("/api/training", {"env": "tic-tac-toe", "settings": {"population": 10**9}}, 422, "Population should be"),
+    ("/api/training", {"env": "tic-tac-toe", "settings": {"population": 2}}, 422, "Population should be"),
+    ("/api/training", {"env": "tic-tac-toe", "settings": {"opponents": "a/b"}}, 422, "opponents must be"),
+    ("/api/training", {"env": "dots-and-boxes", "options": {"opponent": "perfect"}}, 422, "too slow"),
+    ("/api/training", {"env": "tic-tac-toe", "name": "../a"}, 422, "A name may have"),
+    ("/api/training", {"env": "tic-tac-toe", "name": "Uploads"}, 422, "is taken"),
     ("/api/training", {"env": "tic-tac-toe", "settings": {"data": "a.csv"}}, 422, "data"),
     ("/api/training", {"env": "tic-tac-toe", "start": "../a"}, 404, "no model"),
-    ("/api/training/explode", {}, 422, "command"),
+    ("/api/training/explode", {}, 422, "Command should be"),
     ("/api/position", {"env": "dots-and-boxes", "options": {"rows": 13}}, 422, "rows must be"),
     ("/api/position", {"env": "jump-runner-1"}, 422, "no board"),
     ("/api/position", {"env": "tic-tac-toe", "options": {"level": 1}}, 422, "an option must be"),
@@ -134,7 +156,7 @@ BAD_REQUESTS = [
 ]
 
 
-def test_bad_requests_get_their_cause_and_leave_a_training_unharmed(client):
+def test_bad_requests_get_their_cause_and_leave_a_training_unharmed(dashboard, client):
     refused = client.post("/api/training", json={"env": "tic-tac-toe", "algo": "classic"})
     assert refused.status_code == 422
     assert "for the jump-runner" in refused.text
@@ -145,7 +167,7 @@ def test_bad_requests_get_their_cause_and_leave_a_training_unharmed(client):
         assert cause in reply.json()["detail"], (body, reply.text)
     assert client.post("/api/move", content="[" * 10**5, headers=JSON).status_code == 400
     done = client.get("/api/training").json()["generations"]
-    assert wait_until(client, lambda state: state["generations"] > done)["name"] == name
+    assert dashboard.wait_until(lambda state: state["generations"] > done)["name"] == name
 
 
 @pytest.mark.parametrize(
@@ -159,8 +181,8 @@ def test_bad_requests_get_their_cause_and_leave_a_training_unharmed(client):
         {"sec-fetch-site": "cross-site"},
     ],
 )
-def test_other_origins_and_host_names_are_refused(client, address, socket_url, headers):
-    assert address.startswith("http://127.0.0.1:")
+def test_other_origins_and_host_names_are_refused(dashboard, client, socket_url, headers):
+    assert dashboard.address.startswith("http://127.0.0.1:")
     assert client.get("/api/models", headers=headers).status_code == 403
     if "host" not in headers:
         with pytest.raises(InvalidStatus, match="403"):
@@ -191,7 +213,7 @@ def test_an_upload_must_be_a_model_of_our_games(client, tmp_path):
     tensors, header = tensor_file.read(shipped_models()["jump-runner-1"], "a model")
     tensor_file.write(tmp_path / "a", tensors, header | {"env_id": "CartPole-v1"})
     for content, status, cause in [
-        (pickle.dumps({"weights": [1]}), 422, "a.safetensors is damaged"),
+        (pickle.dumps({"weights": [1]}), 422, "a.pt was not accepted"),
         ((tmp_path / "a").read_bytes(), 422, "only its own games"),
         (iter([b"in pieces"]), 411, "Content-Length"),
         (bytes(2**24 + 1), 413, "16,777,216 bytes"),

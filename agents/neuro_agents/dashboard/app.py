@@ -20,6 +20,7 @@ from neuro_agents.dashboard import pages, rest
 from neuro_agents.dashboard.boards import Position
 from neuro_agents.dashboard.guard import LOCAL_NAMES, Guard
 from neuro_agents.dashboard.model_store import ModelStore, NotFoundError
+from neuro_agents.dashboard.training_form import Form, TrainingRequest, in_form_words
 from neuro_agents.dashboard.training_session import BusyError, TrainingSession
 from neuro_envs import UsageError
 
@@ -57,7 +58,9 @@ def create_app(runs: Path, host: str = "127.0.0.1") -> FastAPI:
         first: Any = error.errors()[0]
         source, *field_path = first["loc"]  # such as ("body", "settings", "population")
         field = ".".join(map(str, field_path)) or source
-        return _error_response(f"{field}: {first['msg']}", HTTPStatus.UNPROCESSABLE_ENTITY)
+        cause = f"{field}: {first['msg']}"
+        is_form = request.url.path.startswith(pages.TRAINING_PATH)
+        return _error_response(in_form_words(cause) if is_form else cause, HTTPStatus.UNPROCESSABLE_ENTITY)
 
     return app
 
@@ -68,9 +71,10 @@ def _error_response(cause: str, status: int) -> JSONResponse:
 
 
 def _warm_up(store: ModelStore) -> None:
-    """Compile what GET /player needs ahead of time, because its clients expect an answer at once."""
+    """Compile what GET /player needs, as its clients expect an answer at once. Then import what the form needs."""
     agent = store.agent(rest.WORKSHOP_MODEL)
     agent.act(Position(agent.task.name, {}, [0]).observation_for(agent))
+    Form(TrainingRequest(env=agent.task.name), store)
 
 
 def listen(host: str, port: int, runs: Path, announce: Callable[[str], None]) -> None:

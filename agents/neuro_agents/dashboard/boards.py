@@ -14,7 +14,7 @@ from neuro_envs import OutOfReachError, UsageError, make_game
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.two_player import Prover, movers_lead
 
-VERDICT_SECONDS = 0.5
+VERDICT_SECONDS = 5  # a safeguard: the effort should decide, so that a busy machine gives the same verdicts
 VERDICT_EFFORT = 1_000_000  # the solver is asked only where it expects to search fewer positions than this
 MAX_VERDICT_EFFORT = 10 * VERDICT_EFFORT  # it may then search this many, as that estimate is rough
 
@@ -27,6 +27,7 @@ class Position:
             raise UsageError(f"{env} has no board: give an observation")
         self.game = make_game(env, **(self.options | {"opponent": None}))
         self.batch = Batch(self.game, 1)
+        self.moves = list(moves)
         self.turns = []  # who made each move
         step: Any = self.batch.reset(0)
         for number, move in enumerate(moves):
@@ -41,6 +42,23 @@ class Position:
     def observation_for(self, agent: Agent) -> np.ndarray:
         self._check_running()
         return self.batch.clone(game=agent.task.game).observe().observations[0]
+
+    def move_from_memory(self, agent: Agent) -> int:
+        """A recurrent agent's move. It first sees each earlier position in which its side was to move."""
+        state = None
+        for number, turn in enumerate(self.turns):
+            if turn == self.state.turn:
+                earlier = Position(self.env, self.options, self.moves[:number])
+                _, state = agent.step(earlier.observation_for(agent), state, earlier.mask)
+        move, _ = agent.step(self.observation_for(agent), state, self.mask)
+        return move
+
+    def opponents(self) -> list[str]:
+        """The built-in opponents that can play on from here. One that needs the solver must have it in reach."""
+        names = list(self.game.opponent_names)
+        if not self.game.prover or _shared_prover(self.game.prover)[0].is_promising(self.state, VERDICT_EFFORT):
+            return names
+        return [name for name in names if name in make_game(self.env, **self.options | {"opponent": name}).players]
 
     def reply_of(self, opponent: str, seed: int) -> int:
         self._check_running()

@@ -11,13 +11,16 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
+
+import gymnasium as gym
 
 from neuro_agents.agent import Agent
 from neuro_agents.models.shipped import shipped_models
 from neuro_agents.models.storage import MODEL_FILE, load, read_header, save
+from neuro_agents.policies import policy_from
 from neuro_agents.runs.folder import JOB_FILE, RunFolder
-from neuro_agents.task import Task
+from neuro_agents.task import Task, option_defaults
 from neuro_envs import SHORT_NAMES, UsageError
 from neuro_envs.errors import check_choice
 
@@ -25,12 +28,24 @@ from neuro_envs.errors import check_choice
 MAX_SECONDS = 5
 MAX_SIMULATIONS = 5_000
 
+MAX_CACHED = 4_096  # facts about model files, which every page asks for again and again
+
 UPLOADS = "uploads"  # a folder inside the runs folder
-MAX_NAME_LENGTH = 60  # of an uploaded model
+MAX_NAME_LENGTH = 60  # of an uploaded model or a run
+ACCEPTED_UPLOADS = (
+    "Upload takes a .safetensors model of one of these games, or a .json network from the original runner, "
+    "for which the form must show one of its levels."
+)
 
 
 class NotFoundError(UsageError):
     """A request names a model, a run or a generation that does not exist."""
+
+
+class Fit(NamedTuple):
+    """What there is to know of a model that can play a game."""
+
+    is_recurrent: bool
 
 
 def check_env(env: Any) -> str:
@@ -44,6 +59,16 @@ def option_choices(env: str) -> dict[str, list[Any]]:
     game = Task(check_env(env)).game
     assert game is not None
     return {name: list(values) for name, values in game.choices.items()}
+
+
+def size_choices(env: str) -> dict[str, list[int]]:
+    """Those of them that are numbers, which set the size of a board."""
+    return {name: values for name, values in option_choices(env).items() if isinstance(values[0], int)}
+
+
+def family(env_id: str) -> list[str]:
+    """The short names of a game and of its other levels."""
+    return [name for other, name in SHORT_NAMES.items() if gym.spec(other).entry_point == gym.spec(env_id).entry_point]
 
 
 def check_options(env: str, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -68,6 +93,16 @@ def _checked_game(path: Path) -> str:
     return env
 
 
+@lru_cache(maxsize=MAX_CACHED)
+def _cached_entry(path: Path, modified: int) -> dict[str, Any]:
+    """A model's game, the levels that it can be put on, and the size of its board."""
+    env = _checked_game(path)
+    header = read_header(path)
+    env_id = str(header.env_id)
+    options = option_defaults(env_id) | header.env_kwargs
+    return {"env": env, "envs": family(env_id), "options": {name: options[name] for name in size_choices(env)}}
+
+
 def _load_with_built_in_opponent(path: Path) -> Agent:
     """Replace any opponent stored in the file: it is a model too, and has passed none of the checks here."""
     env_kwargs = {"opponent": "random"} if read_header(path).opponent else {}
@@ -87,6 +122,19 @@ def _cached_agent(path: Path, modified: int, env: str | None, options: tuple[Any
     budget = agent.budget
     too_long = budget and ((budget.seconds or 0) > MAX_SECONDS or (budget.simulations or 0) > MAX_SIMULATIONS)
     return agent.thinking(MAX_SECONDS) if too_long else agent
+
+
+@lru_cache(maxsize=MAX_CACHED)
+def _cached_fit(path: Path, modified: int, env: str, options: tuple[Any, ...]) -> Fit | None:
+    """None if the model cannot play this game. Only its architecture is built, as loading it may compile a search."""
+    header = read_header(path)
+    try:
+        policy = policy_from(header.architecture)
+        task = Task(_checked_game(path), header.env_kwargs)
+        agent = Agent(task, policy, policy.origin()).on(env, **dict(options))
+    except UsageError:
+        return None
+    return Fit(is_recurrent=agent.policy.state_size > 0)
 
 
 def _safe_stem(file_name: str) -> str:
@@ -115,11 +163,23 @@ class ModelStore:
         uploads = {f"{UPLOADS}/{path.stem}": path for path in self._glob(f"{UPLOADS}/*.safetensors")}
         return shipped_models() | runs | uploads
 
-    def models(self) -> list[dict[str, str]]:
+    def models(self) -> list[dict[str, Any]]:
         found = []
         for name, path in self._files().items():
             with suppress(UsageError, OSError):  # skip damaged files, and models for other environments
-                found.append({"name": name, "env": _checked_game(path)})
+                found.append({"name": name} | _cached_entry(path, path.stat().st_mtime_ns))
+        return found
+
+    def models_for(self, env: str, options: Mapping[str, Any]) -> dict[str, Fit]:
+        """The models that can play `env` with these options, by name."""
+        option_items = tuple(sorted(check_options(check_env(env), options).items()))
+        found = {}
+        for name, path in self._files().items():
+            with suppress(UsageError, OSError):
+                modified = path.stat().st_mtime_ns
+                is_related = env in _cached_entry(path, modified)["envs"]
+                if is_related and (fit := _cached_fit(path, modified, env, option_items)):
+                    found[name] = fit
         return found
 
     def file(self, name: str) -> Path:
@@ -156,7 +216,8 @@ class ModelStore:
                     _checked_game(path)
                     agent = _load_with_built_in_opponent(path)
             except UsageError as error:
-                raise UsageError(str(error).replace(str(path), path.name)) from None
+                cause = str(error).replace(str(path), "it")
+                raise UsageError(f"{file_name} was not accepted. {ACCEPTED_UPLOADS} (The cause: {cause})") from None
         with self._upload_lock:
             names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
             name = next(name for name in names if not (folder / f"{name}.safetensors").exists())
@@ -165,10 +226,9 @@ class ModelStore:
 
     def runs(self) -> dict[str, RunFolder]:
         """The runs' folders by name, the latest first. A folder that holds a symbolic link is left out."""
-        jobs = sorted(self._glob(f"*/{JOB_FILE}", f"*/*/{JOB_FILE}"), key=lambda path: -path.stat().st_mtime)
-        folders = [job.parent for job in jobs]
-        return {
-            self._name(folder): RunFolder(folder)
-            for folder in folders
-            if not any(path.is_symlink() for path in folder.iterdir())
-        }
+        begun = {}
+        for job in self._glob(f"*/{JOB_FILE}", f"*/*/{JOB_FILE}"):
+            with suppress(OSError):  # it is being removed, or may not be read
+                if not any(path.is_symlink() for path in job.parent.iterdir()):
+                    begun[job.parent] = job.stat().st_mtime
+        return {self._name(folder): RunFolder(folder) for folder in sorted(begun, key=lambda folder: -begun[folder])}

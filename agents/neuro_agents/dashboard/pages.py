@@ -2,54 +2,28 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
+from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Request, WebSocket, WebSocketDisconnect, status
-from fastapi.responses import FileResponse
+import gymnasium as gym
+from fastapi import APIRouter, Query, Request, Response, WebSocket, WebSocketDisconnect, status
+from gymnasium.envs.registration import load_env_creator
 from pydantic import Field
 
-from neuro_agents.algorithms import ALGORITHMS
 from neuro_agents.common.checked import parse
+from neuro_agents.common.files import open_to_read
 from neuro_agents.common.seeds import derive
 from neuro_agents.dashboard.episode_stream import PlayedEpisode, WatchedEpisodes
-from neuro_agents.dashboard.guard import UPLOAD_PATH
-from neuro_agents.dashboard.model_store import ModelStore, NotFoundError, check_env, check_options, option_choices
-from neuro_agents.dashboard.rest import Body, Name, Options
-from neuro_agents.dashboard.training_session import TrainingSession
+from neuro_agents.dashboard.guard import MAX_UPLOAD_BYTES, UPLOAD_PATH
+from neuro_agents.dashboard.model_store import ACCEPTED_UPLOADS, ModelStore, check_env, size_choices
+from neuro_agents.dashboard.rest import Body, Name, Seed
+from neuro_agents.dashboard.run_list import learning_curve, list_runs
+from neuro_agents.dashboard.training_form import Form, TrainingRequest, label, plan
+from neuro_agents.dashboard.training_session import Command, TrainingSession
 from neuro_agents.task import Task, option_defaults
-from neuro_envs import SHORT_NAMES, UsageError, make_game
-from neuro_envs.errors import check_choice
+from neuro_envs import SHORT_NAMES, make_game
 
-CURVE_POINTS = 600  # a learning curve is thinned to about this many
-Seed = Annotated[int, Field(ge=0, lt=2**53)]  # the integers that JavaScript holds exactly
-
-
-class MainSettings(Body):
-    """The training settings that a page may set, within limits that keep a laptop usable."""
-
-    population: int | None = Field(default=None, le=20_000)
-    episodes: int | None = Field(default=None, le=2_000)
-    hidden: Annotated[list[Annotated[int, Field(le=256)]], Field(max_length=3)] | None = None
-    mutation_rate: float | None = None
-    crossover: Name | None = None
-    generations: int | None = None
-    time_limit: float | None = None
-
-
-class TrainingRequest(Body):
-    env: Name
-    algo: Name = "ga"
-    seed: Seed = 0
-    options: Options = Field(default={})
-    settings: MainSettings = MainSettings()
-    start: Name | None = Field(default=None, description="A model to continue training from")
-    paced: bool = Field(default=False, description="Wait for a page to show each generation")
-
-
-class PollRequest(Body):
-    since: int = Field(default=0, ge=0)
-    showing: int | None = Field(default=None, ge=0, le=10**9)
+TRAINING_PATH = "/api/training"
 
 
 class StreamRequest(Body):
@@ -73,14 +47,16 @@ class StepRequest(Body):
     action: int = Field(default=0, ge=0, le=10**6)
 
 
-def games() -> list[dict[str, Any]]:
-    """Each game, with the options that the page offers for it."""
-    found = []
-    for env_id, name in SHORT_NAMES.items():
-        defaults = option_defaults(env_id)
-        options = {key: {"values": values, "default": defaults[key]} for key, values in option_choices(name).items()}
-        found.append({"name": name, "board": make_game(name).two_players, "options": options})
-    return found
+def _describe_game(env_id: str, name: str) -> dict[str, Any]:
+    """A person can play a board, and a game whose keys choose between two actions: nothing, and a press."""
+    game = make_game(name)
+    has_keys = hasattr(load_env_creator(str(gym.spec(env_id).entry_point)), "get_keys_to_action")
+    sizes = [
+        {"name": option, "label": label(option), "values": values, "default": option_defaults(env_id)[option]}
+        for option, values in size_choices(name).items()
+    ]
+    playable = game.two_players or (has_keys and game.rules.actions == 2)
+    return {"name": name, "board": game.two_players, "playable": playable, "sizes": sizes}
 
 
 def routes(store: ModelStore, session: TrainingSession) -> APIRouter:
@@ -88,17 +64,24 @@ def routes(store: ModelStore, session: TrainingSession) -> APIRouter:
 
     @router.get("/api/catalogue")
     def catalogue() -> dict[str, Any]:
-        """The games with their options, and the algorithms."""
-        return {"games": games(), "algorithms": {name: description for name, (_, description) in ALGORITHMS.items()}}
+        """The games, and what may be uploaded."""
+        return {
+            "games": [_describe_game(env_id, name) for env_id, name in SHORT_NAMES.items()],
+            "uploads": {"accepted": ACCEPTED_UPLOADS, "max_bytes": MAX_UPLOAD_BYTES},
+        }
 
     @router.get("/api/models")
-    def models() -> list[dict[str, str]]:
+    def models() -> list[dict[str, Any]]:
         """Shipped models, saved runs and uploads."""
         return store.models()
 
     @router.get("/api/download")
-    def download(model: Name) -> FileResponse:
-        return FileResponse(store.file(model), filename=f"{model.rpartition('/')[2]}.safetensors")
+    def download(model: Name) -> Response:
+        with open_to_read(store.file(model)) as file:  # in one piece, as a training may replace the file
+            content = file.read()
+        name = quote(f"{model.rpartition('/')[2]}.safetensors")
+        headers = {"Content-Disposition": f"attachment; filename*=utf-8''{name}"}
+        return Response(content, headers=headers, media_type="application/octet-stream")
 
     @router.post(UPLOAD_PATH)
     async def upload(request: Request, name: Name, env: Name | None = None) -> dict[str, str]:
@@ -107,54 +90,42 @@ def routes(store: ModelStore, session: TrainingSession) -> APIRouter:
 
     @router.get("/api/runs")
     def runs() -> list[dict[str, Any]]:
-        found = []
-        for name, folder in store.runs().items():
-            with suppress(UsageError, OSError):  # skip damaged runs, and those that fine-tune a module
-                job = folder.read_job()
-                env = SHORT_NAMES.get(job.env_id, job.env_id)
-                found.append({"name": name, "env": env, "algo": job.algo, "seed": job.seed})
-        return found
+        return list_runs(store, session.active_run)
 
     @router.get("/api/curve")
     def curve(run: Name) -> list[dict[str, Any]]:
-        """A run's progress records, thinned out. The last one is always included."""
-        if not (folder := store.runs().get(run)):
-            raise NotFoundError(f"there is no run {run!r}")
-        history = folder.read_log()
-        stride = 1 + len(history) // CURVE_POINTS
-        return [asdict(record) for record in history[:-1:stride] + history[-1:]]
+        """A run's progress records, thinned out."""
+        return learning_curve(store, run)
 
-    @router.get("/api/training")
-    def training(since: Annotated[int, Query(ge=0)] = 0) -> dict[str, Any] | None:
-        return session.snapshot(since)
+    @router.get(TRAINING_PATH)
+    def training(since: Annotated[int, Query(ge=0)] = 0, known: Name | None = None) -> dict[str, Any] | None:
+        """The latest training, with its records after the first `since`. With all, if its id is not `known`."""
+        return session.snapshot(known, since)
 
-    @router.post("/api/training")
+    @router.post(TRAINING_PATH)
     def start(request: TrainingRequest) -> dict[str, Any] | None:
-        check_env(request.env)
-        check_choice("algo", request.algo, ALGORITHMS)
-        check_options(request.env, request.options)
-        start_file = None
-        if request.start:
-            store.agent(request.start, request.env, request.options, seconds=0)  # raises unless it fits the game
-            start_file = store.file(request.start)
-        session.start(request.model_dump(exclude_none=True), start_file)
+        plan(request, store)
+        session.start(request, Form(request, store).describe(), store.file(request.start) if request.start else None)
         return session.snapshot()
 
-    @router.post("/api/training/look")
-    def poll(request: PollRequest) -> dict[str, Any] | None:
-        """As GET /api/training. For a few seconds, it also holds the training at generation `showing`."""
-        return session.snapshot(request.since, request.showing, pacing=True)
+    @router.post(f"{TRAINING_PATH}/form")
+    def form(request: TrainingRequest) -> dict[str, Any]:
+        """The fields that go with a request, with their defaults and the choices that can work."""
+        return Form(request, store).describe()
 
-    @router.post("/api/training/{command}")
-    def control(command: Literal["pause", "step", "resume", "stop"]) -> None:
+    @router.post(TRAINING_PATH + "/{command}")
+    def control(command: Command) -> None:
+        """`hurry` lets a lesson run at full speed."""
         session.control(command)
 
     def open_stream(request: StreamRequest) -> WatchedEpisodes | PlayedEpisode:
         seed = derive(request.seed, "show")
         if request.generation is not None:
-            task, policy, sample = session.generation(request.generation)
+            setup, generation, sample = session.generation(request.generation)
             labels = ["latest" if fitness is None else f"fitness {fitness:.3g}" for fitness in sample.fitness]
-            return WatchedEpisodes(task, policy, sample.weights, labels, seed)
+            episodes = WatchedEpisodes(setup.task, setup.policy, sample.weights, labels, seed)
+            episodes.header["generation"] = generation
+            return episodes
         if request.model:
             agent = store.agent(request.model, request.env)
             return WatchedEpisodes(agent.task, agent.acting, agent.weights[None], [request.model], seed)
@@ -164,7 +135,7 @@ def routes(store: ModelStore, session: TrainingSession) -> APIRouter:
 
     @router.websocket("/stage")
     async def stream_episodes(socket: WebSocket) -> None:
-        """Answers a `StreamRequest` with the game's pace and the labels, and then each `StepRequest` with a frame."""
+        """Answers a `StreamRequest` with a header, and then each `StepRequest` with a frame."""
         await socket.accept()
         with suppress(WebSocketDisconnect):
             try:
@@ -176,7 +147,7 @@ def routes(store: ModelStore, session: TrainingSession) -> APIRouter:
                     frame = await asyncio.to_thread(stream.advance, step.steps, step.focus, step.action)
                     await socket.send_json(frame)
             # A binary message raises KeyError, and too deeply nested JSON raises RecursionError.
-            except (ValueError, KeyError, RecursionError) as error:
+            except (ValueError, KeyError, RecursionError, FileNotFoundError) as error:
                 await socket.send_json({"error": str(error)})
                 await socket.close(status.WS_1008_POLICY_VIOLATION)
 

@@ -10,14 +10,15 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from neuro_agents.agent import Agent
 from neuro_agents.dashboard.boards import Position
-from neuro_agents.dashboard.model_store import MAX_SECONDS, ModelStore
-from neuro_envs import UsageError
+from neuro_agents.dashboard.model_store import MAX_SECONDS, ModelStore, option_choices, size_choices
+from neuro_envs import UsageError, make_game
 from neuro_envs.core.two_player import OPPONENTS
 from neuro_envs.errors import check_choice
 
 Name = Annotated[str, Field(max_length=300)]
 Options = Annotated[dict[Name, StrictInt | Name], Field(max_length=8, description="Such as rows and cols")]
 Moves = Annotated[list[StrictInt], Field(max_length=1000, description="From the empty board")]
+Seed = Annotated[int, Field(ge=0, lt=2**53)]  # the integers that JavaScript holds exactly
 WORKSHOP_MODEL = "tic-tac-toe-imitation"  # answers GET /player
 WORKSHOP_CELLS = 9
 SEED_BITS = 63
@@ -52,7 +53,7 @@ class MoveRequest(Body):
 
 class MoveResponse(Body):
     move: int
-    probabilities: list[float] | None = Field(description="The network's, for each action")
+    probabilities: list[float] | None = Field(description="The network's, for each action, unless it is recurrent")
 
 
 class WorkshopResponse(Body):
@@ -63,7 +64,12 @@ class WorkshopResponse(Body):
 
 def _refuse_recurrent(agent: Agent) -> None:
     if agent.policy.state_size:
-        raise UsageError("this model is recurrent, so one position does not decide its move: watch it play instead")
+        raise UsageError("this model is recurrent, so one position does not decide its move")
+
+
+def _is_built_in(request: MoveRequest) -> bool:
+    own_names = option_choices(request.env).get("opponent", ()) if request.env else ()
+    return request.model in (*OPPONENTS, *own_names)
 
 
 def routes(store: ModelStore) -> APIRouter:
@@ -74,18 +80,22 @@ def routes(store: ModelStore) -> APIRouter:
         """A model's move in a position, with the probabilities of all moves."""
         if request.moves is not None and request.observation is not None:
             raise UsageError("give moves or an observation, not both")
-        if request.model in OPPONENTS:
+        if _is_built_in(request):
             if not request.env or request.observation is not None:
                 raise UsageError("a built-in opponent needs env, and moves")
             position = Position(request.env, request.options, request.moves or [])
             reply = position.reply_of(request.model, seed=secrets.randbits(SEED_BITS))
             return MoveResponse(move=reply, probabilities=None)
         agent = store.agent(request.model, request.env, request.options, request.think)
-        _refuse_recurrent(agent)
         if request.observation is None:
-            sizes = {name: value for name, value in agent.env_kwargs.items() if isinstance(value, int)}
-            observation = Position(agent.task.name, sizes, request.moves or []).observation_for(agent)
+            env = agent.task.name
+            sizes = {name: value for name, value in agent.env_kwargs.items() if name in size_choices(env)}
+            position = Position(env, sizes, request.moves or [])
+            if agent.policy.state_size:
+                return MoveResponse(move=position.move_from_memory(agent), probabilities=None)
+            observation = position.observation_for(agent)
         else:
+            _refuse_recurrent(agent)
             observation = _parse_observation(request.observation, agent.task.observation_space)
         probabilities = agent.probabilities(observation)
         if not probabilities.any():
@@ -97,7 +107,8 @@ def routes(store: ModelStore) -> APIRouter:
         """A position as shapes, with who made each move and who is to move."""
         position = Position(view.env, view.options, view.moves)
         state = position.state
-        scene = position.game.viewer().scene(state)
+        viewer = position.game.viewer()
+        scene = viewer.scene(state)
         if view.model and not state.over:
             agent = store.agent(view.model, view.env, view.options, seconds=0)
             _refuse_recurrent(agent)
@@ -107,10 +118,22 @@ def routes(store: ModelStore) -> APIRouter:
             winner = 0 if state.lead > 0 else 1
         return {
             "scene": vars(scene),
+            "sides": viewer.sides,
             "turns": position.turns,
             "to_play": state.turn,
             "over": state.over,
             "winner": winner,
+        }
+
+    @router.post("/api/players")
+    def players(board: Board) -> dict[str, list[str]]:
+        """The built-in opponents and the models that can play this game at this size, and which have probabilities."""
+        models = store.models_for(board.env, board.options)
+        is_board = make_game(board.env).two_players
+        return {
+            "built_in": Position(board.env, board.options, board.moves).opponents() if is_board else [],
+            "models": list(models),
+            "advisers": [name for name, fit in models.items() if not fit.is_recurrent],
         }
 
     @router.post("/api/verdicts")

@@ -1,31 +1,27 @@
-"""The server's side of a training: it controls the worker process, and keeps the progress for the page.
-
-One training runs at a time. All its state is here, so a page can be loaded or reloaded at any moment.
-"""
+"""The server's one training. The server alone holds its state, and every page draws a snapshot of that."""
 
 import multiprocessing
+import secrets
 import threading
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from math import inf
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 from neuro_agents.dashboard.model_store import NotFoundError
-from neuro_agents.dashboard.worker import Sample, Setup, StartRequest, run_worker
-from neuro_agents.policies import Policy, policy_from
+from neuro_agents.dashboard.training_form import TrainingRequest
+from neuro_agents.dashboard.worker import Record, Sample, Setup, StartRequest, Steering, run_worker
 from neuro_agents.runs.folder import new_folder
-from neuro_agents.runs.progress import Progress
 from neuro_agents.task import Task
 from neuro_envs import UsageError
 
-PACING_SECONDS = 3  # how long a paced training waits for a page that has stopped polling
 SHUTDOWN_SECONDS = 10  # how long the worker gets to finish its generation and save
 SHUTDOWN_POLL_SECONDS = 0.05
-LISTEN_POLL_SECONDS = 0.25
 MAX_SAMPLE_BYTES = 2**28  # of networks kept for replays. Past that, every second generation's are dropped.
 MAX_RECORDS = 2_000  # in one response
+
+Command = Literal["pause", "step", "resume", "hurry", "stop"]
 
 
 class BusyError(UsageError):
@@ -36,66 +32,94 @@ class BusyError(UsageError):
 class TrainingState:
     """What the server knows of one training."""
 
-    request: dict[str, Any]
+    form: dict[str, Any]  # as it was when the training was started
     folder: Path
+    steering: Steering
+    id: str = field(default_factory=lambda: secrets.token_hex(8))  # a name may recur, once its folder is removed
+    version: int = 0  # counts the changes, so that a page redraws only after one
     setup: Setup | None = None  # None until the worker has built the training
-    history: list[Progress] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
     samples: dict[int, Sample] = field(default_factory=dict)  # by generation
     stride: int = 1  # samples are kept for generations 1, 1 + stride, ..., and for the latest
-    ending: str | None = None  # what ended the training
+    waiting_at: int | None = None  # the latest pause that the worker has reached
+    testing: bool = False
+    result: str | None = None
     error: str | None = None
-    paused_at: int | None = None  # the last generation to run while paused
-    paced_at: float = inf  # the last generation that the page is ready to show
-    paced_until: float = 0  # when `paced_at` expires, on the `monotonic` clock
-    last_allowed: float = inf  # the last generation to run, as the worker was last told
-    waiting: bool = False  # whether the worker has reached that generation
-    answered: threading.Event = field(default_factory=threading.Event)  # set by the worker's first message
+
+    @property
+    def active(self) -> bool:
+        return not (self.result or self.error)
 
     @property
     def status(self) -> str:
-        if self.ending:
+        if not self.active:
             return "failed" if self.error else "ended"
-        if self.paused_at is not None:
-            return "paused" if self.waiting else "pausing"
+        if self.testing:
+            return "testing"
+        if self.steering.stop:
+            return "stopping"
+        if self.steering.paused_at is not None:
+            return "paused" if self.waiting_at == self.steering.paused_at else "pausing"
         return "running" if self.setup else "starting"
 
-    def pace(self, generation: int | None) -> None:
-        """For the next few seconds, train no further than `generation`. None means no limit."""
-        self.paced_at = inf if generation is None else generation
-        self.paced_until = monotonic() + PACING_SECONDS
-
-    def generation_limit(self) -> float:
-        if self.paused_at is not None:
-            return self.paused_at
-        return self.paced_at if monotonic() < self.paced_until else inf
+    def steer(self, command: Command) -> None:
+        done = len(self.records)
+        changes: dict[Command, dict[str, Any]] = {
+            "pause": {"paused_at": done},
+            "step": {"paused_at": done + 1},
+            "resume": {"paused_at": None},
+            "hurry": {"paced": False},
+            "stop": {"paused_at": None, "stop": True},
+        }
+        self.steering = self.steering._replace(**changes[command])
+        self.version += 1
 
     def receive(self, kind: str, content: Any) -> None:
         """Apply a message from the worker. `worker.py` lists them."""
         if kind == "started":
             self.setup = content
-            self.paced_until = monotonic() + PACING_SECONDS  # the start may have taken longer than that
-        elif kind == "waiting":
-            self.waiting = True
         elif kind == "generations":
             for record, sample in content:
                 self._add_generation(record, sample)
-        elif kind == "failed":
-            self.ending = "failed"
-            self.error = content
+        elif kind == "waiting":
+            self.waiting_at = content
+        elif kind == "testing":
+            self.testing = True
+        elif kind == "ended":
+            self.records[-1], self.result = content
         else:
-            self.ending = content
-        self.answered.set()
+            self.error = content
+        self.version += 1
 
-    def _add_generation(self, record: Progress, sample: Sample) -> None:
-        previous = record.generation - 1
-        if (previous - 1) % self.stride:  # it is off the stride, and was kept only for being the latest
-            self.samples.pop(previous, None)
-        self.history.append(record)
-        self.samples[record.generation] = sample
+    def _add_generation(self, record: Record, sample: Sample) -> None:
+        generation = record["generation"]
+        if (generation - 2) % self.stride:  # the one before is off the stride, and was kept only for being the latest
+            self.samples.pop(generation - 1, None)
+        self.records.append(record)
+        self.samples[generation] = sample
         if len(self.samples) * sample.weights.nbytes > MAX_SAMPLE_BYTES:
             self.stride *= 2
-            kept = (*range(1, record.generation, self.stride), record.generation)
+            kept = (*range(1, generation, self.stride), generation)
             self.samples = {number: self.samples[number] for number in kept}
+
+    def snapshot(self, since: int) -> dict[str, Any]:
+        """With the records from index `since` on."""
+        return {
+            "id": self.id,
+            "version": self.version,
+            "name": self.folder.name,
+            "form": self.form,
+            "status": self.status,
+            "active": self.active,
+            "paced": self.steering.paced,
+            "paused_at": self.steering.paused_at if self.active else None,
+            "explanation": self.setup.explanation if self.setup else None,
+            "result": self.result,
+            "error": self.error,
+            "generations": len(self.records),
+            "since": since,
+            "records": self.records[since : since + MAX_RECORDS],
+        }
 
 
 class TrainingSession:
@@ -120,105 +144,68 @@ class TrainingSession:
     def _active(self) -> TrainingState | None:
         """The training that is under way."""
         state = self._state
-        return state if state and not state.ending else None
+        return state if state and state.active else None
+
+    @property
+    def active_run(self) -> str | None:
+        """The name of the run that is under way."""
+        state = self._active
+        return state.folder.name if state else None
 
     def close(self) -> None:
         """End the worker. It saves its run first, if it finishes its generation soon."""
-        with self._lock, suppress(OSError):
-            self._connection.send(("stop", None))
+        with suppress(BusyError, OSError):
+            self.control("stop")
         deadline = monotonic() + SHUTDOWN_SECONDS
         while self._active and monotonic() < deadline:
             self._process.join(SHUTDOWN_POLL_SECONDS)
         self._process.kill()
 
-    def start(self, request: dict[str, Any], start: Path | None) -> None:
-        """Start a training. This waits until the worker has built it, so that bad settings raise here."""
+    def start(self, request: TrainingRequest, form: dict[str, Any], start: Path | None) -> None:
+        """`request` has been checked, `form` describes it, and `start` is the file of its starting model."""
         with self._lock:
             if self._active:
                 raise BusyError("a training is under way: stop it first")
             if not self._listener.is_alive():
                 self._start_worker()
-            previous = self._state
-            state = TrainingState(request, new_folder(self._runs / f"{request['env']}-{request['algo']}"))
-            state.pace(1 if request["paced"] else None)
-            state.last_allowed = state.paced_at
-            self._state = state
-            start_request = StartRequest(
-                task=Task(request["env"]),
-                algo=request["algo"],
-                seed=request["seed"],
-                options=request["options"],
-                settings=request["settings"],
-                start=start,
-                folder=state.folder,
-                last_allowed=state.last_allowed,
+            folder = new_folder(self._runs / request.folder_name())
+            steering = Steering(paced=request.paced)
+            options, settings = request.arguments()
+            self._connection.send(
+                StartRequest(Task(request.env), request.algo, request.seed, options, settings, start, folder, steering)
             )
-            self._connection.send(("start", start_request))
-        state.answered.wait()
-        if state.error and not state.setup:
-            with self._lock:
-                self._state = previous
-            raise UsageError(state.error)
+            self._state = TrainingState(form, folder, steering)
 
-    def control(self, command: str) -> None:
-        """`command` is "pause", "step", "resume" or "stop"."""
+    def control(self, command: Command) -> None:
         with self._lock:
             if not (state := self._active):
                 raise BusyError("no training is under way")
-            if command == "stop":
-                self._connection.send(("stop", None))
-            else:
-                done = len(state.history)
-                state.paused_at = {"pause": done, "step": done + 1, "resume": None}[command]
-                self._send_limit(state)
+            state.steer(command)
+            self._connection.send(state.steering)
 
-    def snapshot(self, since: int = 0, showing: int | None = None, pacing: bool = False) -> dict[str, Any] | None:
-        """The state, with the records after generation `since`. With `pacing`, train only up to `showing` for now."""
-        with self._lock:
-            if not (state := self._state):
-                return None
-            if pacing:
-                state.pace(showing)
-                self._send_limit(state)
-            return {
-                "name": state.folder.name,
-                "order": state.request,
-                "status": state.status,
-                "ending": state.error or state.ending,
-                "settings": state.setup.settings if state.setup else None,
-                "generations": len(state.history),
-                "stride": state.stride,
-                "records": [asdict(record) for record in state.history[since : since + MAX_RECORDS]],
-            }
-
-    def generation(self, number: int) -> tuple[Task, Policy, Sample]:
-        """What it takes to replay a generation."""
+    def snapshot(self, known_id: str | None = None, since: int = 0) -> dict[str, Any] | None:
+        """A caller who has `since` records of the training `known_id` is spared those. Of another, it gets all."""
         with self._lock:
             state = self._state
-            if not state or not state.setup or number not in state.samples:
-                raise NotFoundError(f"generation {number} is not there to replay")
-            setup = state.setup
-            sample = state.samples[number]
-        return Task(state.request["env"], setup.env_kwargs), policy_from(setup.architecture), sample
+            return state.snapshot(since if known_id in (None, state.id) else 0) if state else None
 
-    def _send_limit(self, state: TrainingState) -> None:
-        """Tell the worker how far it may train, if that has changed."""
-        limit = state.generation_limit()
-        if limit != state.last_allowed and state.setup and not state.ending:
-            state.last_allowed = limit
-            state.waiting = False
-            self._connection.send(("allow", limit))
+    def generation(self, number: int) -> tuple[Setup, int, Sample]:
+        """What it takes to replay a generation. If its networks were dropped, the nearest earlier one stands in."""
+        with self._lock:
+            state = self._state
+            if not state or not state.setup or not 1 <= number <= len(state.records):
+                raise NotFoundError(f"generation {number} is not there to replay")
+            kept = max(each for each in state.samples if each <= number)
+            return state.setup, kept, state.samples[kept]
 
     def _listen(self) -> None:
-        """Read the worker's messages until it dies. The poll times out so that expired pacing is noticed."""
+        """Read the worker's messages until it dies."""
         try:
             while True:
-                message = self._connection.recv() if self._connection.poll(LISTEN_POLL_SECONDS) else None
+                message = self._connection.recv()
                 with self._lock:
-                    if self._state:
-                        if message:
-                            self._state.receive(*message)
-                        self._send_limit(self._state)
+                    assert self._state is not None
+                    self._state.receive(*message)
         except (EOFError, OSError):
             with self._lock:
                 if state := self._active:

@@ -1,60 +1,72 @@
 """The worker process that trains, so that the server's process stays free to answer requests.
 
-Each message on the connection is a pair (kind, content).
+The server sends a `StartRequest`, and then a `Steering` whenever that changes. The worker sends pairs (kind, content):
 
-| To the worker | Content                    |
-|---------------|----------------------------|
-| "start"       | a `StartRequest`           |
-| "allow"       | the last generation to run |
-| "stop"        | None                       |
-
-| To the server | Content                                                |
-|---------------|--------------------------------------------------------|
-| "started"     | a `Setup`                                              |
-| "generations" | a list of (`Progress`, `Sample`)                       |
-| "waiting"     | None: it has run the last generation that is allowed   |
-| "ended"       | what ended the run                                     |
-| "failed"      | the error's message                                    |
+| Kind          | Content                                                           |
+|---------------|-------------------------------------------------------------------|
+| "started"     | a `Setup`                                                         |
+| "generations" | a list of (record, `Sample`)                                      |
+| "waiting"     | the `paused_at` that it has reached                               |
+| "testing"     | None: training is over, and the champion is being tested          |
+| "ended"       | the last record as the final validation left it, and the result   |
+| "failed"      | the error's message                                               |
 """
 
 import os
 import signal
 from contextlib import suppress
+from dataclasses import asdict
 from math import inf
 from multiprocessing.connection import Connection
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from neuro_agents.algorithms.planning import plan_job
+from neuro_agents.dashboard.lesson import budget_used, seconds_into_lesson
+from neuro_agents.dashboard.wording import explanation, result_text
+from neuro_agents.models.storage import load
+from neuro_agents.policies import Policy
+from neuro_agents.runs.api import run_to_end
+from neuro_agents.runs.folder import RunFolder
+from neuro_agents.runs.progress import Progress
+from neuro_agents.runs.training import Training
+from neuro_agents.task import Task
 from neuro_envs import UsageError
-
-if TYPE_CHECKING:
-    from neuro_agents.task import Task
 
 SAMPLE_SIZE = 9  # networks of each generation that the page can show
 SEND_INTERVAL = 0.05  # seconds. Faster generations are sent several at a time.
 NICENESS = 5  # a lower priority than the server's, so that the page stays smooth
 
+Record = dict[str, Any]
+"""A `Progress`, with the champion's `fitness` in validation, and the `budget_used`."""
+
+
+class Steering(NamedTuple):
+    paced: bool = False  # keep to a lesson's pace
+    paused_at: int | None = None  # the last generation to run for now
+    stop: bool = False
+
 
 class StartRequest(NamedTuple):
-    task: "Task"  # and not a name, as unpickling a task registers a user's own game in this process
+    task: Task  # and not a name, as unpickling a task registers a user's own game in this process
     algo: str
     seed: int
     options: dict[str, Any]
     settings: dict[str, Any]
     start: Path | None  # a model to continue from
     folder: Path
-    last_allowed: float  # the last generation to run, until an "allow" message changes it
+    steering: Steering
 
 
 class Setup(NamedTuple):
     """What a request came to, once the defaults were filled in."""
 
-    env_kwargs: dict[str, Any]
-    architecture: dict[str, Any]
-    settings: dict[str, Any]
+    task: Task
+    policy: Policy
+    explanation: dict[str, Any]
 
 
 class Sample(NamedTuple):
@@ -62,10 +74,6 @@ class Sample(NamedTuple):
 
     weights: np.ndarray  # (networks, parameters)
     fitness: list[float]
-
-
-class StopError(Exception):
-    """The server has sent "stop"."""
 
 
 def run_worker(connection: Connection) -> None:
@@ -78,63 +86,92 @@ def run_worker(connection: Connection) -> None:
 
     with suppress(EOFError, ConnectionError):
         while True:
-            kind, request = connection.recv()
-            if kind == "start":
+            request = connection.recv()
+            if isinstance(request, StartRequest):  # and not a late `Steering` for the training before
                 try:
-                    connection.send(("ended", _train(connection, request)))
-                except StopError:
-                    connection.send(("ended", "stop"))
+                    SteeredTraining(connection, request).run()
                 except (UsageError, MemoryError, OSError) as error:
                     connection.send(("failed", str(error) or type(error).__name__))
 
 
-def _train(connection: Connection, request: StartRequest) -> str:
-    """Run one training, and return what ended it."""
-    # Imported here because the server imports this module too, and does not need these.
-    from neuro_agents.algorithms.planning import plan_job
-    from neuro_agents.models.storage import load
-    from neuro_agents.runs.api import run_to_end
-    from neuro_agents.runs.folder import RunFolder
-    from neuro_agents.runs.training import Training
+class SteeredTraining:
+    """One training, which reports to the server and obeys it between generations."""
 
-    env = request.task.env_id
-    start = load(request.start, env=env) if request.start else None
-    job = plan_job(
-        env, request.algo, request.seed, "auto", request.options, request.settings, start=start, folder=request.folder
-    )
-    training = Training(job, RunFolder(request.folder))
-    setup = Setup(job.task.env_kwargs, training.trainer.policy.describe(), job.record()["settings"])
-    connection.send(("started", setup))
+    def __init__(self, connection: Connection, request: StartRequest) -> None:
+        env = request.task.env_id
+        start = load(request.start, env=env) if request.start else None
+        job = plan_job(
+            env,
+            request.algo,
+            request.seed,
+            "auto",
+            request.options,
+            request.settings,
+            start=start,
+            folder=request.folder,
+        )
+        self._training = Training(job, RunFolder(request.folder))
+        self._connection = connection
+        self._steering = request.steering
+        self._unsent: list[tuple[Record, Sample]] = []
+        self._last_sent = -inf
+        self._began = perf_counter()  # moved on by each pause, so that a lesson's clock stands still then
 
-    last_allowed = request.last_allowed
-    last_sent = -inf
-    unsent: list[tuple[Any, Sample]] = []
+    def run(self) -> None:
+        training = self._training
+        self._connection.send(("started", Setup(training.job.task, training.trainer.policy, explanation(training.job))))
+        run = run_to_end(training, self._on_progress)
+        self._send_generations()
+        self._connection.send(("ended", (self._record(run.history[-1]), result_text(run.summary()))))
 
-    def send_generations() -> None:
-        nonlocal last_sent
-        connection.send(("generations", unsent))
-        unsent.clear()
-        last_sent = perf_counter()
+    def _record(self, progress: Progress) -> Record:
+        used = budget_used(self._training.job.settings, progress)
+        return asdict(progress) | {"fitness": self._training.champion.fitness, "budget_used": used}
 
-    def on_progress(record: Any) -> None:
-        nonlocal last_allowed
-        sample = None if record.best is None else training.trainer.sample(SAMPLE_SIZE)
+    def _on_progress(self, progress: Progress) -> bool:
+        """Returns whether to stop."""
+        training = self._training
+        sample: Any = None if progress.best is None else training.trainer.sample(SAMPLE_SIZE)
         if sample is None:  # the algorithm has no population, so show its latest network
-            sample = (training.latest[None], [record.mean])
-        unsent.append((record, Sample(*sample)))
-        if training.stop_reason or perf_counter() > last_sent + SEND_INTERVAL:
-            send_generations()
-        # Read the server's messages. At the last generation allowed, block until there is one.
-        while connection.poll() or (record.generation >= last_allowed and not training.stop_reason):
-            if not connection.poll():
-                training.save()
-                send_generations()
-                connection.send(("waiting", None))
-            kind, last_allowed = connection.recv()
-            if kind == "stop":
-                send_generations()
-                raise StopError
+            sample = (training.latest[None], [progress.mean])
+        record = self._record(progress)
+        self._unsent.append((record, Sample(*sample)))
+        if perf_counter() > self._last_sent + SEND_INTERVAL:
+            self._send_generations()
+        if not training.stop_reason:
+            self._hold(progress.generation, seconds_into_lesson(record["budget_used"]))
+        if training.stop_reason or self._steering.stop:
+            self._send_generations()
+            self._connection.send(("testing", None))
+        return self._steering.stop
 
-    run = run_to_end(training, on_progress)
-    send_generations()
-    return run.stopped_by
+    def _hold(self, generation: int, due: float) -> None:
+        """Wait while the training is paused, or while a lesson is less than `due` seconds old."""
+        while True:
+            while self._connection.poll():
+                self._steering = self._connection.recv()
+            paced, paused_at, stop = self._steering
+            early_by = due - (perf_counter() - self._began)
+            if stop:
+                return
+            if paused_at is not None and generation >= paused_at:
+                self._pause()
+            elif paused_at is None and paced and early_by > 0:
+                self._send_generations()
+                self._connection.poll(early_by)
+            else:
+                return
+
+    def _pause(self) -> None:
+        """Until the next message."""
+        since = perf_counter()
+        self._training.save()
+        self._send_generations()
+        self._connection.send(("waiting", self._steering.paused_at))
+        self._connection.poll(None)
+        self._began += perf_counter() - since
+
+    def _send_generations(self) -> None:
+        self._connection.send(("generations", self._unsent))
+        self._unsent = []
+        self._last_sent = perf_counter()

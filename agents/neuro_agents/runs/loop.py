@@ -159,11 +159,19 @@ class Loop(ABC):
         return next(reached, "on_progress" if self._stopped_by_caller else None)
 
     @property
+    def champion(self) -> Champion:
+        """The best network so far, with its figures from validation."""
+        return self._leaders()[0]
+
+    @property
     def leaders(self) -> list[np.ndarray]:
         """The weights that have done best in validation, the champion's first."""
+        return [leader.weights for leader in self._leaders()]
+
+    def _leaders(self) -> Leaders:
         if not self._result:
             raise UsageError("no generation has finished yet")
-        return [leader.weights for leader in self._result.leaders]
+        return self._result.leaders
 
     def _advance(self) -> None:
         """Run a generation, or as much of one as the time limit allows."""

@@ -1,90 +1,99 @@
-// A line chart of progress records, drawn as SVG.
+// A line chart with a legend that shows the values under the pointer. uPlot draws it: see uplot/LICENSE.
 
-const MAX_POINTS = 800; // of one line
-const ROUND_FACTORS = [1, 2, 2.5, 5, 10];
+import { element, figure, isSame, percent } from "./common.js";
+import { colour } from "./draw.js";
 
-// In pixels.
-const MARGIN = { left: 38, right: 14, top: 26, bottom: 32 };
-const TICK_SPACING = { x: 80, y: 50, percent: 70 };
+const FONT = "11px system-ui, sans-serif";
+const DASHES = [4, 4];
+const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((factor) => factor * 10 ** power)).flat();
+const FEW_POINTS = 2; // with no more than this, there is hardly a line, so the points are drawn
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
-const cssColour = (name) => `var(--${name})`;
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 }).format;
+const hasValue = (value) => value !== null && value !== undefined;
 
-function svg(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
+function axis(format, more) {
+  const faint = { stroke: () => colour("faint"), width: 1 };
+  const values = (_plot, ticks) => ticks.map(format);
+  return { stroke: () => colour("muted"), font: FONT, grid: faint, ticks: { show: false }, values, ...more };
 }
 
-/** About `count` round values that span the range, at least `minStep` apart. */
-function ticks(low, high, count, minStep = 0) {
-  const roughStep = (high - low || 1) / count;
-  const power = 10 ** Math.floor(Math.log10(roughStep));
-  const step = Math.max(minStep, power * ROUND_FACTORS.find((factor) => factor * power >= roughStep));
-  const first = Math.floor(low / step);
-  const length = Math.max(2, Math.ceil(high / step) - first + 1);
-  return Array.from({ length }, (_, index) => (first + index) * step);
+/** Lines have points at different places, so each shows its last value at or before the pointer. */
+function indexAtOrBefore(plot, line, index) {
+  let found = index;
+  while (found > 0 && !hasValue(plot.data[line][found])) found--;
+  return found;
 }
 
-/** A series as points, thinned out but with its last record. */
-function pointsOf({ records, key }, xKey) {
-  const stride = Math.ceil(records.length / MAX_POINTS);
-  return records
-    .filter((record, index) => record[key] !== null && (index % stride === 0 || index === records.length - 1))
-    .map((record) => ({ x: record[xKey], y: record[key] }));
+/** A value for the legend. With the pointer elsewhere, it is the line's last one. */
+function legendValue(format) {
+  return (plot, value, line, index) => {
+    const shown = index === null ? plot.data[line].findLast(hasValue) : value;
+    return hasValue(shown) ? format(shown) : "none";
+  };
 }
 
-/** The elements of a line through these pixels, with a dot at its end. */
-function line(pixels, colour) {
-  if (!pixels.length) return [];
-  const points = pixels.map(({ x, y }) => `${x.toFixed(1)},${y.toFixed(1)}`).join(" ");
-  const last = pixels.at(-1);
-  return [
-    svg("polyline", { points, stroke: cssColour(colour) }),
-    svg("circle", { cx: last.x, cy: last.y, r: 3, fill: cssColour(colour) }),
-  ];
-}
+export class Chart {
+  #container;
+  #heading = element("h3");
+  #format;
+  #asPercent;
+  #onPick;
+  #plot = null;
+  #labels = null;
 
-/**
- * Each series has `records`, the `key` of the value to plot, a `colour`, and optionally a `name` for the legend.
- * `xKey` is the records' key for the x axis. With `asPercent`, the y axis runs from 0% to 100%.
- */
-export function drawChart(container, { title, xKey, series, asPercent = false }) {
-  const width = container.clientWidth;
-  const height = container.clientHeight;
-  if (!width) return; // its view is hidden
+  /** With `asPercent`, the y axis runs from 0% to 100%. `onPick` gets the x value that is clicked. */
+  constructor(container, { asPercent = false, onPick } = {}) {
+    this.#container = container;
+    this.#asPercent = asPercent;
+    this.#format = asPercent ? percent : figure;
+    this.#onPick = onPick;
+    container.append(this.#heading);
+    new ResizeObserver(() => this.#plot?.setSize(this.#size())).observe(container);
+    addEventListener("resize", () => this.#plot?.redraw(false)); // also fired when the theme changes
+  }
 
-  const lines = series.map((each) => pointsOf(each, xKey));
-  const xs = lines.flat().map((point) => point.x);
-  const ys = lines.flat().map((point) => point.y);
-  const xTicks = ticks(0, Math.max(0, ...xs), width / TICK_SPACING.x, xKey === "seconds" ? 0 : 1);
-  const yTicks =
-    asPercent || !ys.length
-      ? ticks(0, 1, height / TICK_SPACING.percent)
-      : ticks(Math.min(...ys), Math.max(...ys), height / TICK_SPACING.y);
+  /** Each line has a `label`, a `colour`, the arrays `xs` and `ys`, and may be `dashed`. */
+  draw(title, xLabel, lines) {
+    const data = lines.length ? uPlot.join(lines.map(({ xs, ys }) => [xs, ys])) : [[]];
+    const labels = [xLabel, lines.map(({ label, colour }) => [label, colour])];
+    this.#heading.textContent = title;
+    if (isSame(labels, this.#labels)) return this.#plot.setData(data);
+    this.#labels = labels;
+    this.#plot?.destroy();
+    this.#plot = new uPlot(this.#options(xLabel, lines), data, this.#container);
+    this.#plot.over.onclick = () => this.#pick();
+  }
 
-  const right = width - MARGIN.right;
-  const bottom = height - MARGIN.bottom;
-  const [yMin] = yTicks;
-  const toX = (value) => MARGIN.left + ((right - MARGIN.left) * value) / xTicks.at(-1);
-  const toY = (value) => bottom - ((bottom - MARGIN.top) * (value - yMin)) / (yTicks.at(-1) - yMin);
-  const toPixel = ({ x, y }) => ({ x: toX(x), y: toY(y) });
-  const yLabel = (value) => (asPercent ? `${Math.round(100 * value)}%` : compact(value));
+  #pick() {
+    const x = this.#plot.data[0][this.#plot.cursor.idx];
+    if (hasValue(x)) this.#onPick?.(x);
+  }
 
-  const legend = series
-    .filter(({ name }) => name)
-    .map(({ name, colour }) => svg("tspan", { dx: 10, fill: cssColour(colour) }, `● ${name}`));
-  const heading = svg("text", { y: 12, "font-size": 12.5 }, title, ...legend);
-  const xTitle = svg("text", { x: width - 8, y: height - 2, "text-anchor": "end" }, xKey);
-  const xAxis = xTicks.map((value) =>
-    svg("text", { x: toX(value), y: bottom + 16, "text-anchor": "middle" }, compact(value)),
-  );
-  const yAxis = yTicks.flatMap((value) => [
-    svg("line", { x1: MARGIN.left, x2: right, y1: toY(value), y2: toY(value) }),
-    svg("text", { x: MARGIN.left - 5, y: toY(value) + 4, "text-anchor": "end" }, yLabel(value)),
-  ]);
-  const curves = lines.flatMap((points, index) => line(points.map(toPixel), series[index].colour));
-  const parts = [heading, xTitle, ...xAxis, ...yAxis, ...curves];
-  container.replaceChildren(svg("svg", { role: "img", "aria-label": title }, ...parts));
+  #size() {
+    const height = Number(getComputedStyle(this.#container).getPropertyValue("--plot-height"));
+    return { width: this.#container.clientWidth, height };
+  }
+
+  #options(xLabel, lines) {
+    const series = lines.map((line) => ({
+      label: line.label,
+      stroke: () => colour(line.colour),
+      width: line.dashed ? 1 : 2,
+      dash: line.dashed ? DASHES : [],
+      spanGaps: true,
+      points: { show: (plot, index) => !line.dashed && plot.data[index].filter(hasValue).length <= FEW_POINTS },
+      value: legendValue(this.#format),
+    }));
+    const xSteps = xLabel === "seconds" ? {} : { incrs: WHOLE_STEPS };
+    return {
+      ...this.#size(),
+      series: [{ label: xLabel, value: legendValue(figure) }, ...series],
+      scales: {
+        x: { time: false, range: (_plot, _least, most) => [0, most || 1] },
+        y: this.#asPercent ? { range: [0, 1] } : {},
+      },
+      axes: [axis(compact, { size: 24, ...xSteps }), axis(this.#asPercent ? percent : compact, { size: 44, space: 24 })],
+      cursor: { y: false, drag: { x: false }, dataIdx: indexAtOrBefore },
+    };
+  }
 }

@@ -1,4 +1,4 @@
-// Helpers that the views share: DOM elements, requests to the server, and controls that survive a reload.
+// Helpers that the views share: DOM elements, errors, and controls that survive a reload.
 // Text from the server only ever goes into text nodes, so it cannot inject HTML.
 
 export const $ = (id) => document.getElementById(id);
@@ -14,40 +14,26 @@ export function announce(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** Show an error at the top of the page, or hide it with null. */
-export function showError(message) {
-  $("notice").textContent = message ?? "";
-  $("notice").hidden = !message;
-}
-
-/** Wrap an event handler so that its errors are shown on the page. A user's action clears the last error. */
-export function showingErrors(handler) {
-  return async (event) => {
-    if (event?.isTrusted) showError(null);
+/** Wrap an event handler, so that its errors are shown in `node` until it is next called. */
+export function showingErrors(node, handler) {
+  return async (...args) => {
+    announce(node, "");
     try {
-      await handler(event);
+      await handler(...args);
     } catch (error) {
-      showError(error.message);
+      if (error.name !== "AbortError") announce(node, error.message);
     }
   };
 }
 
-function fetchOptions(body) {
-  if (body === undefined) return {};
-  if (body instanceof Blob) return { method: "POST", body };
-  return { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-}
-
-/** GET `path`, or POST to it if there is a body. Returns the response's JSON, or throws the server's message. */
-export async function request(path, body) {
-  const response = await fetch(path, fetchOptions(body)).catch(() => {
-    throw new Error("The server does not answer.");
-  });
-  if (!response.ok) {
-    const { detail } = await response.json().catch(() => ({}));
-    throw new Error(detail ?? response.statusText);
-  }
-  return response.json();
+/** For a task that a later one may overtake: each call aborts the signal that the call before returned. */
+export function latestOnly() {
+  let controller;
+  return () => {
+    controller?.abort();
+    controller = new AbortController();
+    return controller.signal;
+  };
 }
 
 export const loadStored = (key) => JSON.parse(localStorage.getItem(key));
@@ -69,33 +55,9 @@ export function fillSelect(select, values, initial, key = select.id) {
   return persist(select, key);
 }
 
-const capitalise = (name) => name[0].toUpperCase() + name.slice(1);
-
-/**
- * Fill `container` with a select for each of a game's options in `names`. Returns a function that reads them.
- * `withDefault` adds the choice "default", which reads as undefined.
- */
-export function optionFields(container, game, names, withDefault) {
-  function makeSelect(name) {
-    const option = game.options[name];
-    const values = withDefault ? ["default", ...option.values] : option.values;
-    const initial = withDefault ? "default" : option.default;
-    return fillSelect(element("select", { name }), values, initial, `${container.id}/${game.name}/${name}`);
-  }
-
-  // A select's value is always a string, so look up the choice in its own type.
-  const valueOf = (select) => game.options[select.name].values.find((choice) => String(choice) === select.value);
-
-  const selects = names.filter((name) => name in game.options).map(makeSelect);
-  container.replaceChildren(...selects.map((select) => element("label", {}, capitalise(select.name), select)));
-  return () => Object.fromEntries(selects.map((select) => [select.name, valueOf(select)]));
-}
-
-/** The names of the models that can play a game: its own, and those for its other levels. */
-export function modelsFor(models, env) {
-  const withoutLevel = (name) => name.replace(/-\d+$/, "");
-  return models.filter((model) => withoutLevel(model.env) === withoutLevel(env)).map((model) => model.name);
-}
-
-export const percent = (share) => `${Number((100 * share).toFixed(1))}%`;
+export const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const percent = (share) => `${Number((100 * share).toFixed(2))}%`;
+export const figure = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 }).format;
 export const randomSeed = () => Math.floor(Math.random() * 2 ** 32);
+export const downloadUrl = (model) => `/api/download?${new URLSearchParams({ model })}`;

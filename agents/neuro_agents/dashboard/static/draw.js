@@ -1,4 +1,4 @@
-// Canvas drawing: a game's scene, a network with its activations, and the image that a network sees.
+// Canvas drawing: shapes, a game's scene, and the image that a network sees.
 
 const GHOST_OPACITY = 0.45;
 const CROSSHAIR = { radius: 12, inner: 6, outer: 17, lineWidth: 1.3 };
@@ -8,15 +8,6 @@ const DIRECTIONS = [
   [0, 1],
   [0, -1],
 ];
-
-// A network's picture, in units of its own that are scaled to the canvas.
-const NETWORK_WIDTH = 420;
-const MARGIN = { left: 14, leftWithNames: 96, right: 24, rightWithNames: 52, vertical: 12 };
-const NEURON = { maxSpacing: 40, minRadius: 1.6, maxRadius: 8, radiusPerSpacing: 0.42, ringGap: 4 };
-const LABEL = { size: 11, leftGap: 14, rightGap: 17 };
-const LINK = { minOpacity: 0.06, opacityRange: 0.7 };
-const CROWDED_LINKS = 300; // between two layers. With more than this, the weak ones are left out.
-const WEAK_SIGNAL = 0.1;
 
 // An image observation. The gaps are fractions of a pixel.
 const PLANE_COLOURS = ["ink", "first", "faint"];
@@ -32,13 +23,13 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
   dispatchEvent(new Event("resize")); // every view redraws on this
 });
 
-function colour(name) {
+export function colour(name) {
   if (!colours.has(name)) colours.set(name, getComputedStyle(document.body).getPropertyValue(`--${name}`));
   return colours.get(name);
 }
 
 /** A cleared context, scaled so that a picture of this size fits the canvas. With `cover` it is cropped to fill it. */
-function fittedContext(canvas, width, height, cover = false) {
+export function fittedContext(canvas, width, height, cover = false) {
   const pixelWidth = Math.round(canvas.clientWidth * devicePixelRatio);
   const pixelHeight = Math.round(canvas.clientHeight * devicePixelRatio);
   if (canvas.width !== pixelWidth || canvas.height !== pixelHeight) {
@@ -56,7 +47,9 @@ function fittedContext(canvas, width, height, cover = false) {
   return ctx;
 }
 
-// The kinds of shape in neuro_envs/rendering/scene.py, and "ring", which only this page uses.
+export const clearCanvas = (canvas) => canvas.getContext("2d").reset();
+
+// The kinds of shape in neuro_envs/rendering/scene.py, and "ring" and "curve", which only this page uses.
 const SHAPES = {
   text(ctx, x, y, size, words) {
     ctx.font = `600 ${size}px system-ui, sans-serif`;
@@ -80,9 +73,16 @@ const SHAPES = {
     ctx.arc(x, y, radius, 0, 2 * Math.PI);
     ctx.stroke();
   },
+  curve(ctx, x1, y1, x2, y2, bend) {
+    ctx.moveTo(x1, y1);
+    if (bend) ctx.quadraticCurveTo((x1 + x2) / 2, (y1 + y2) / 2 - bend, x2, y2);
+    else ctx.lineTo(x2, y2);
+    ctx.lineWidth = 1;
+    ctx.stroke();
+  },
 };
 
-function drawShape(ctx, kind, colourName, ...geometry) {
+export function drawShape(ctx, kind, colourName, ...geometry) {
   ctx.fillStyle = colour(colourName);
   ctx.strokeStyle = colour(colourName);
   ctx.beginPath();
@@ -115,83 +115,6 @@ function drawCrosshair(ctx, x, y) {
     drawShape(ctx, "line", "ink", x + inner * dx, y + inner * dy, x + outer * dx, y + outer * dy, lineWidth);
   }
   drawShape(ctx, "ring", "ink", x, y, radius);
-}
-
-/** Red is positive and blue negative. A link shows the signal along it: its weight times its input. */
-export function drawNetwork(canvas, frame, links) {
-  const height = (NETWORK_WIDTH * canvas.clientHeight) / canvas.clientWidth || 1;
-  const ctx = fittedContext(canvas, NETWORK_WIDTH, height);
-  const layers = layOut(frame, height);
-  const firstLinked = layers.length - 1 - links.length; // the links are those of the last layers
-  links.forEach((weights, index) => {
-    drawLinks(ctx, weights, layers[firstLinked + index], layers[firstLinked + index + 1]);
-  });
-  layers.forEach((neurons, layer) => {
-    const isInput = layer === 0;
-    const isOutput = layer === layers.length - 1;
-    neurons.forEach((neuron, index) => {
-      drawNeuron(ctx, neuron, {
-        inputName: isInput && frame.names[index],
-        actionName: isOutput && frame.actions[index],
-        isChosen: isOutput && index === frame.chosen,
-      });
-    });
-  });
-}
-
-/** For each layer, each neuron's place and radius, and its activation scaled into [-1, 1]. */
-function layOut({ neurons, names, actions }, height) {
-  const left = names.length ? MARGIN.leftWithNames : MARGIN.left;
-  const right = NETWORK_WIDTH - (actions.length ? MARGIN.rightWithNames : MARGIN.right);
-  return neurons.map((values, layer) => {
-    const x = left + ((right - left) * layer) / Math.max(1, neurons.length - 1);
-    const spacing = Math.min((height - MARGIN.vertical) / values.length, NEURON.maxSpacing);
-    const radius = Math.max(NEURON.minRadius, Math.min(NEURON.maxRadius, spacing * NEURON.radiusPerSpacing));
-    const largest = Math.max(1, ...values.map(Math.abs));
-    return values.map((value, index) => {
-      const y = height / 2 + spacing * (index - (values.length - 1) / 2);
-      return { x, y, radius, activation: value / largest };
-    });
-  });
-}
-
-function signalColour(signal) {
-  if (signal > 0) return "first";
-  return signal < 0 ? "second" : "muted";
-}
-
-/** `weights` has a row for each of `targets`, and a column for each of `sources`. */
-function drawLinks(ctx, weights, sources, targets) {
-  weights.forEach((row, targetIndex) => {
-    const target = targets?.[targetIndex];
-    if (!target || row.length !== sources?.length) return;
-    const isCrowded = row.length * weights.length > CROWDED_LINKS;
-    sources.forEach((source, sourceIndex) => {
-      const signal = row[sourceIndex] * source.activation;
-      if (isCrowded && Math.abs(signal) < WEAK_SIGNAL) return;
-      ctx.globalAlpha = LINK.minOpacity + LINK.opacityRange * Math.abs(signal);
-      drawShape(ctx, "line", signalColour(signal), source.x, source.y, target.x, target.y, 1);
-    });
-  });
-}
-
-function drawNeuron(ctx, { x, y, radius, activation }, { inputName, actionName, isChosen }) {
-  ctx.globalAlpha = 1;
-  drawShape(ctx, "disc", "faint", x, y, radius);
-  if (inputName) {
-    ctx.textAlign = "right";
-    drawShape(ctx, "text", "muted", x - LABEL.leftGap, y, LABEL.size, inputName);
-  }
-  if (actionName) {
-    ctx.textAlign = "left";
-    drawShape(ctx, "text", "muted", x + LABEL.rightGap, y, LABEL.size, actionName);
-  }
-  if (isChosen) {
-    ctx.lineWidth = 2;
-    drawShape(ctx, "ring", "good", x, y, radius + NEURON.ringGap);
-  }
-  ctx.globalAlpha = Math.abs(activation);
-  drawShape(ctx, "disc", activation > 0 ? "first" : "second", x, y, radius);
 }
 
 /** Draw an image's planes on top of each other, each in its own colour. A row is a string with a digit per pixel. */

@@ -1,11 +1,12 @@
 // The entry point: it prepares the views, and shows the one that the URL's hash names.
 
-import { $, request, showingErrors } from "./common.js";
+import { $, announce } from "./common.js";
 import * as evolve from "./evolve.js";
 import * as play from "./play.js";
 import * as runs from "./runs.js";
+import { connect, onChange, state } from "./server.js";
 
-// Each view has prepare(catalogue), which is called once, and enter() and leave().
+// Each view has prepare(), which is called once, and enter() and leave().
 const VIEWS = { evolve, play, runs };
 
 function route() {
@@ -17,14 +18,17 @@ function route() {
     document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === current ? "page" : null;
   }
   scrollTo(0, 0);
-  return VIEWS[current].enter();
+  VIEWS[current].enter();
 }
 
-async function main() {
-  const catalogue = await request("/api/catalogue");
-  await Promise.all(Object.values(VIEWS).map((view) => view.prepare(catalogue)));
-  addEventListener("hashchange", showingErrors(route));
-  await route();
+function showConnection() {
+  announce($("notice"), state.online ? "" : "The server does not answer. The page will go on when it is back.");
 }
 
-showingErrors(main)();
+await connect((failure) => announce($("notice"), failure));
+onChange("online", showConnection);
+showConnection();
+for (const view of Object.values(VIEWS)) view.prepare();
+$("starting").remove();
+addEventListener("hashchange", route);
+route();

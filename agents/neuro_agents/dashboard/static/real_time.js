@@ -1,41 +1,62 @@
 // Playing a real-time game by key or by touch. A model can play the same episode, drawn as a ghost.
 
 import { $, announce, randomSeed } from "./common.js";
-import { drawScene } from "./draw.js";
+import { clearCanvas, drawScene } from "./draw.js";
 import { EpisodeStream } from "./episode_stream.js";
+import { onChange, state } from "./server.js";
 
 const JUMP_KEYS = [" ", "ArrowUp", "w"];
 const RESTART_DELAY_MS = 400; // so that a jump that comes too late does not start the next episode
+const AGAIN = "Press Space or tap for another course";
 
-let stream = null;
+let isOpen = false;
+let stream = null; // null while it is loading
 let setup; // { env, ghost }
-let started; // the episode stands still until the first press
-let held = false;
-let pressed = false; // since the last step, so that a tap shorter than a frame counts too
+let running = false; // the episode stands still until a press. One that comes while it is loading counts too.
+let pressed = false; // since the last step. A key that is held down is one press.
 let endedAt = 0;
 
-export function begin(env, ghost) {
+const say = (text) => announce($("standing"), text);
+
+export function showLoading() {
   leave();
+  isOpen = true;
+  running = false;
+  clearCanvas($("course"));
+  announce($("score"), "");
+  say("Loading…");
+}
+
+export function begin(env, ghost) {
   setup = { env, ghost };
-  started = false;
   pressed = false;
-  stream = new EpisodeStream({ ...setup, seed: randomSeed() }, { speed: () => (started ? 1 : 0), input, show });
+  stream = new EpisodeStream(
+    { ...setup, seed: randomSeed() },
+    { speed: () => Number(running), input, show, onLost, onRefused: (cause) => say(`This cannot be played: ${cause}`) },
+  );
 }
 
 export function leave() {
   stream?.close();
   stream = null;
+  isOpen = false;
 }
 
 function input(steps) {
-  const action = Number(held || pressed);
+  const action = Number(pressed);
   if (steps) pressed = false;
   return { action };
 }
 
+function onLost() {
+  stream.close();
+  say(`The connection was lost. ${AGAIN}`);
+}
+
 function statusText(scene, over) {
-  if (over) return `${scene.success ? "Passed!" : "Crashed."} Press Space or tap for another course`;
-  return started ? "Run!" : "Press Space or tap to start";
+  if (over) return `${scene.success ? "Passed!" : "Crashed."} ${AGAIN}`;
+  if (running) return "Run!";
+  return stream.seconds ? "Paused. Press Space or tap to go on" : "Press Space or tap to start";
 }
 
 function show({ scenes, ghost, over }) {
@@ -43,31 +64,35 @@ function show({ scenes, ghost, over }) {
   drawScene($("course"), scene, { ghost });
   const ghostScore = ghost ? `. The ghost: ${ghost.caption}` : "";
   $("score").textContent = `You: ${scene.caption}${ghostScore}`;
-  announce($("standing"), statusText(scene, over));
+  say(statusText(scene, over));
   if (over) endedAt = performance.now();
 }
 
 function press(event) {
   event.preventDefault();
-  if (!stream?.pace || event.repeat) return;
-  $("course").focus();
-  if (stream.over) {
-    if (performance.now() > endedAt + RESTART_DELAY_MS) begin(setup.env, setup.ghost);
-  } else if (started) {
-    held = true;
-    pressed = true;
+  if (event.repeat) return;
+  $("course").focus({ preventScroll: true });
+  if (stream?.over || stream?.closed) {
+    if (performance.now() < endedAt + RESTART_DELAY_MS) return;
+    showLoading();
+    begin(setup.env, setup.ghost);
   } else {
-    started = true;
+    pressed = running && stream?.seconds > 0;
+    running = true;
   }
 }
 
-function release() {
-  held = false;
+/** Space jumps even in a list, where it would otherwise open the list again. The arrow still belongs to the list. */
+function isJump({ key, target }) {
+  if (target.matches("select")) return key === " ";
+  return JUMP_KEYS.includes(key) && !target.matches("button");
 }
 
 $("course").onpointerdown = press;
-addEventListener("keydown", (event) => {
-  if (stream && JUMP_KEYS.includes(event.key) && !event.target.matches("select, button")) press(event);
-});
-for (const type of ["keyup", "pointerup", "pointercancel", "blur"]) addEventListener(type, release);
+addEventListener("keydown", (event) => isOpen && isJump(event) && press(event));
 addEventListener("resize", () => stream?.redraw());
+document.addEventListener("visibilitychange", () => {
+  running = false;
+  stream?.redraw();
+});
+onChange("online", () => stream && !state.online && onLost());
