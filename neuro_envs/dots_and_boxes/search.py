@@ -10,14 +10,12 @@ import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, cpu_rule
 from neuro_envs.backends.memory import prefetch
-from neuro_envs.dots_and_boxes.chains import LONG
+from neuro_envs.dots_and_boxes.ordering import is_dominated, new_history, parallel_ends, rank, remember, sum_join_ranks
 from neuro_envs.dots_and_boxes.rules import MAX_SIDE, edge_count
 from neuro_envs.dots_and_boxes.shape_keys import new_tallies, shape_key
 from neuro_envs.dots_and_boxes.strings_and_coins import (
-    BOTH_ENDS_MASK,
     CANNOT_DECLINE,
     GROUND,
-    LENGTH_SHIFT,
     PLACES,
     count_strings,
     cut,
@@ -31,21 +29,14 @@ from neuro_envs.dots_and_boxes.transposition import bucket, probe, store
 MAX_EDGES = edge_count(MAX_SIDE, MAX_SIDE)
 MAX_CHAINS = 128
 NO, YES, UNKNOWN, TOO_MANY = range(4)  # the last is the answer for a position with more chains
-LEFT, AGE = range(2)  # the counters of a `Workspace`
+NO_CHAIN = -1
+ABOVE_ANY_RANK = 2**15 - 1
 
-# The history heuristic: for each chain, a moving average of whether opening it has worked.
-HISTORY_SLOTS = 4096
-HISTORY_MAX = 2**13  # the average lies within plus and minus this
-HISTORY_DECAY_SHIFT = 7  # the latest result weighs 1/128
-HASH_MULTIPLIER = 2654435761  # Knuth's multiplicative hash
-HASH_SHIFT = 16
-
-# Move ordering. The move of lowest rank is tried first: small sacrifices, and among safe moves those that make
-# chains, so that the search reaches the end soon.
-RANK_PER_COIN = 4
-RANK_PER_CHAIN = 4  # that is left
-RANK_PER_JUNCTION = -2  # at an end of the chain
-RANK_HISTORY_SHIFT = 9
+# The counters of a `Workspace`.
+LEFT = 0  # positions that may still be searched
+AGE = 1  # for the table's entries
+DEPTH = 2  # at which the search ran out of positions
+RESUME = 3  # set this to 1 to make the next call go on from there
 
 MOVE = np.dtype(
     [
@@ -64,87 +55,66 @@ MOVE = np.dtype(
     ]
 )
 
-# The search keeps its own stack, as rules cannot recurse.
+# The search keeps its own stack, as rules cannot recurse. A frame asks whether a position's value reaches a target.
 FRAME = np.dtype(
     [
         ("size", np.int64),
+        ("coins", np.int64),
         ("junctions", np.int64),
         ("target", np.int64),
-        ("moves", np.int64),  # how many are listed
-        ("tried", np.int64),  # how many of those are settled
-        ("low", np.int64),  # bounds on the value of the best settled move
+        ("low", np.int64),  # bounds on the value of the best move that is settled
         ("high", np.int64),
+        ("favourite", np.int64),  # the chain of lowest rank while it alone has been listed, and then NO_CHAIN
+        ("moves", np.int64),  # how many are listed and not settled; the last is tried first
     ]
 )
 
 
 class Workspace(NamedTuple):
-    """All the memory that a search needs. The first five have a row for each depth."""
+    """All the memory that a search needs. The first six have a row for each depth."""
 
     frames: Array
     moves: Array
     chains: Array
-    strings: Array  # of each coin
     junctions: Array
+    strings: Array  # of each coin
+    join_ranks: Array
+    history: Array
     tallies: Array
     left: Array  # of the root's edges
-    counters: Array  # how many positions are LEFT to search, and the AGE for the table's entries
+    counters: Array
     table: Array
-    history: Array  # for each player, how often opening each chain has worked of late
 
 
 def new_workspace(table: Array) -> Workspace:
-    depths = MAX_CHAINS + 3
+    depths = MAX_CHAINS + 2
     return Workspace(
         frames=np.empty(depths, FRAME),
         moves=np.empty((depths, MAX_CHAINS), MOVE),
-        chains=np.zeros((depths, MAX_EDGES + 1), np.int32),
-        strings=np.zeros((depths, PLACES), np.int8),
+        chains=np.empty((depths, MAX_EDGES), np.int32),
         junctions=np.empty((depths, PLACES), np.uint16),
+        strings=np.empty((depths, PLACES), np.int8),
+        join_ranks=np.empty((depths, PLACES), np.int8),
+        history=new_history(),
         tallies=new_tallies(),
         left=np.empty(MAX_EDGES, np.bool_),
-        counters=np.zeros(2, np.int64),
+        counters=np.zeros(RESUME + 1, np.int64),
         table=table,
-        history=np.zeros((2, HISTORY_SLOTS), np.int64),
     )
-
-
-@cpu_rule
-def make_move(workspace: Workspace, depth: int, k: int) -> tuple[int, int, int]:
-    """Put the position after opening chain `k` into the next row. Returns what `cut` does."""
-    count = workspace.frames[depth].size
-    chains = workspace.chains[depth]
-    after = workspace.chains[depth + 1]
-    for i in range(count):
-        after[i] = chains[i]
-    return cut(workspace.strings[depth], after, count, k)
-
-
-@cpu_rule
-def is_dominated(chains: Array, count: int, k: int) -> bool:
-    """Of two chains between the same ends, it is never better to open the longer.
-
-    A coin more changes a position's value by 1 at most, as long as it makes no short chain long.
-    """
-    one, _, length = unpack_chain(chains[k])
-    shortest = LONG if length >= LONG else 1 if one == GROUND else length
-    ends = chains[k] & BOTH_ENDS_MASK
-    dominated = False
-    for i in range(count):
-        same_kind = ((chains[i] & BOTH_ENDS_MASK) == ends) & ((chains[i] >> LENGTH_SHIFT) >= shortest)
-        dominated |= same_kind & (chains[i] < chains[k] + (i < k))  # of equal chains, the first is kept
-    return dominated
-
-
-@cpu_rule
-def history_slot(chain: int) -> int:
-    return ((chain * HASH_MULTIPLIER) >> HASH_SHIFT) & (HISTORY_SLOTS - 1)
 
 
 @cpu_rule
 def loony_bound(given: int, cost: int, coins: int) -> int:
     """The most that a move is worth if it can be declined, and leaves `coins`: the other player picks who moves."""
     return cost - given - (coins & 1)  # a value is even or odd as the number of coins is
+
+
+@cpu_rule
+def chain_bound(chain: int, coins: int) -> int:
+    """The most that opening a chain is worth, as far as can be told without making the move."""
+    _, _, length = unpack_chain(chain)
+    cost = decline_cost(chain)
+    return coins if cost == CANNOT_DECLINE else loony_bound(length, cost, coins - length)
 
 
 @cpu_rule
@@ -160,91 +130,6 @@ def move_bounds(move: State) -> tuple[int, int]:
 
 
 @cpu_rule
-def settles(workspace: Workspace, frame: State, move: State) -> bool:
-    """Whether it is known by now if the move reaches the target. If so, the frame takes in its bounds."""
-    probe(workspace.table, workspace.counters[AGE], move)
-    low, high = move_bounds(move)
-    if low < frame.target <= high:
-        return False
-    frame.low = max(frame.low, low)
-    frame.high = max(frame.high, high)
-    return True
-
-
-@cpu_rule
-def describe(workspace: Workspace, move: State, chains: Array, count: int, coins: int, junctions: Array) -> None:
-    """Fill in the position that follows a move, and start to fetch its entry in the table."""
-    move.key, move.check = shape_key(chains, count, junctions, workspace.tallies)
-    prefetch(workspace.table, bucket(workspace.table, move.key))
-    move.size = count
-    move.coins = move.high = coins
-    move.low = -coins
-
-
-@cpu_rule
-def list_moves(workspace: Workspace, depth: int, coins: int) -> None:
-    """List the frame's moves that the table does not settle. One that it shows to work ends the list.
-
-    This is the enhanced transposition cutoff. Each move is looked up while the next is made, to hide the wait.
-    """
-    frame = workspace.frames[depth]
-    chains = workspace.chains[depth]
-    moves = workspace.moves[depth]
-    before = workspace.junctions[depth - 1, : workspace.frames[depth - 1].junctions]
-    frame.junctions = count_strings(chains, frame.size, before, workspace.strings[depth], workspace.junctions[depth])
-    junctions = workspace.junctions[depth, : frame.junctions]
-    waiting = False
-    for k in range(frame.size):
-        one, other, length = unpack_chain(chains[k])
-        cost = decline_cost(chains[k])
-        most = loony_bound(length, cost, coins - length)
-        if cost != CANNOT_DECLINE and most < frame.target:
-            frame.high = max(frame.high, most)
-        elif not is_dominated(chains, frame.size, k):
-            move = moves[frame.moves + waiting]
-            count, given, dropped = make_move(workspace, depth, k)
-            describe(workspace, move, workspace.chains[depth + 1], count, coins - given - dropped, junctions)
-            move.chain = k
-            move.given = given
-            move.cost = cost
-            history = workspace.history[depth & 1, history_slot(chains[k])] >> RANK_HISTORY_SHIFT
-            move.rank = RANK_PER_COIN * (given + cost) + RANK_PER_CHAIN * count - history
-            move.rank += RANK_PER_JUNCTION * (np.int64(one < GROUND) + (other < GROUND))
-            if waiting:
-                if not settles(workspace, frame, moves[frame.moves]):
-                    frame.moves += 1
-                elif frame.low >= frame.target:
-                    return
-                else:
-                    moves[frame.moves] = move
-            waiting = True
-    if waiting and not settles(workspace, frame, moves[frame.moves]):
-        frame.moves += 1
-
-
-@cpu_rule
-def sort_moves(workspace: Workspace, depth: int) -> None:
-    """An insertion sort by rank."""
-    moves = workspace.moves[depth]
-    held = workspace.moves[depth + 1]  # the next row is free
-    for k in range(1, workspace.frames[depth].moves):
-        held[0] = moves[k]
-        place = k
-        while place > 0 and moves[place - 1].rank > held[0].rank:
-            moves[place] = moves[place - 1]
-            place -= 1
-        moves[place] = held[0]
-
-
-@cpu_rule
-def open_frame(frame: State, size: int, coins: int, target: int) -> None:
-    frame.size = size
-    frame.target = target
-    frame.moves = frame.tried = 0
-    frame.low = frame.high = -coins
-
-
-@cpu_rule
 def next_target(move: State, target: int) -> int:
     """What to ask about the position after an unsettled move, which must work whether it is declined or not."""
     if_declined = target + move.given - 2 * move.cost
@@ -254,64 +139,194 @@ def next_target(move: State, target: int) -> int:
 
 
 @cpu_rule
+def make_move(workspace: Workspace, depth: int, k: int) -> tuple[int, int, int]:
+    """Put the position after opening chain `k` into the next row. Returns what `cut` does."""
+    count = workspace.frames[depth].size
+    chains = workspace.chains[depth]
+    after = workspace.chains[depth + 1]
+    for i in range(count):
+        after[i] = chains[i]
+    return cut(workspace.strings[depth], after, count, k)
+
+
+@cpu_rule
+def push_move(workspace: Workspace, depth: int, count: int, coins: int) -> State:
+    """List a move to the position in the next row, and start to fetch that position's entry in the table."""
+    frame = workspace.frames[depth]
+    move = workspace.moves[depth, frame.moves]
+    frame.moves += 1
+    junctions = workspace.junctions[depth, : frame.junctions]
+    move.key, move.check = shape_key(workspace.chains[depth + 1], count, coins, junctions, workspace.tallies)
+    prefetch(workspace.table, bucket(workspace.table, move.key))
+    move.size = count
+    move.coins = move.high = coins
+    move.low = -coins
+    return move
+
+
+@cpu_rule
+def list_move(workspace: Workspace, depth: int, k: int) -> None:
+    count, given, dropped = make_move(workspace, depth, k)
+    move = push_move(workspace, depth, count, workspace.frames[depth].coins - given - dropped)
+    move.chain = k
+    move.given = given
+    move.cost = decline_cost(workspace.chains[depth, k])
+
+
+@cpu_rule
+def rank_of(workspace: Workspace, depth: int, k: int) -> int:
+    history = workspace.history[depth & 1]
+    return rank(workspace.chains[depth, k], workspace.strings[depth], workspace.join_ranks[depth], history)
+
+
+@cpu_rule
+def settle(workspace: Workspace, depth: int, move: State) -> bool:
+    """Whether it is known by now if the move reaches the target. If so, the frame takes in its bounds."""
+    frame = workspace.frames[depth]
+    probe(workspace.table, workspace.counters[AGE], move)
+    low, high = move_bounds(move)
+    if low < frame.target <= high:
+        return False
+    frame.low = max(frame.low, low)
+    frame.high = max(frame.high, high)
+    if depth > 0:
+        remember(workspace.history[depth & 1], workspace.chains[depth, move.chain], low >= frame.target)
+    return True
+
+
+@cpu_rule
+def open_frame(frame: State, size: int, coins: int, target: int) -> None:
+    frame.size = size
+    frame.coins = coins
+    frame.target = target
+    frame.low = frame.high = -coins
+    frame.favourite = NO_CHAIN
+    frame.moves = 0
+
+
+@cpu_rule
+def list_favourite(workspace: Workspace, depth: int) -> None:
+    """List only the move of lowest rank. It often works, and then the others need not be made."""
+    frame = workspace.frames[depth]
+    chains = workspace.chains[depth]
+    junctions = workspace.junctions[depth]
+    before = workspace.junctions[depth - 1, : workspace.frames[depth - 1].junctions]
+    frame.junctions = count_strings(chains, frame.size, before, workspace.strings[depth], junctions)
+    sum_join_ranks(chains, frame.size, junctions[: frame.junctions], workspace.join_ranks[depth])
+    lowest = ABOVE_ANY_RANK
+    for k in range(frame.size):
+        most = chain_bound(chains[k], frame.coins)
+        if most < frame.target:
+            frame.high = max(frame.high, most)
+        else:
+            chain_rank = rank_of(workspace, depth, k)
+            frame.favourite = k if chain_rank < lowest else frame.favourite
+            lowest = min(lowest, chain_rank)
+    if frame.favourite != NO_CHAIN:
+        list_move(workspace, depth, frame.favourite)
+
+
+@cpu_rule
+def list_others(workspace: Workspace, depth: int) -> None:
+    """List the other moves by rank, unless the table shows that one works: the enhanced transposition cutoff."""
+    frame = workspace.frames[depth]
+    chains = workspace.chains[depth]
+    moves = workspace.moves[depth]
+    parallel = parallel_ends(chains, frame.size)
+    for k in range(frame.size):
+        may_work = k != frame.favourite and chain_bound(chains[k], frame.coins) >= frame.target
+        if may_work and not is_dominated(chains, frame.size, k, parallel):
+            list_move(workspace, depth, k)
+    frame.favourite = NO_CHAIN
+    made = frame.moves
+    frame.moves = 0
+    held = workspace.moves[depth + 1]  # the next row is free, and holds a move while others shift
+    for k in range(made):
+        if not settle(workspace, depth, moves[k]):
+            moves[k].rank = rank_of(workspace, depth, moves[k].chain)
+            held[0] = moves[k]
+            place = frame.moves
+            while place > 0 and moves[place - 1].rank <= held[0].rank:
+                moves[place] = moves[place - 1]
+                place -= 1
+            moves[place] = held[0]
+            frame.moves += 1
+        elif frame.low >= frame.target:
+            return
+
+
+@cpu_rule
+def is_dense(frame: State) -> bool:
+    """With more chains than coins, positions meet so often that it pays to look up every move before any search."""
+    return frame.size > frame.coins
+
+
+@cpu_rule
 def settle_first_frame(workspace: Workspace) -> bool:
     """Search until it is known whether the first frame reaches its target. False when the budget runs out."""
-    depth = 0
+    depth = workspace.counters[DEPTH]
     while True:
         frame = workspace.frames[depth]
-        if frame.low >= frame.target or frame.tried == frame.moves:
-            if depth == 0:
-                return True
+        move = workspace.moves[depth, max(frame.moves - 1, 0)]
+        is_open = frame.low < frame.target
+        if is_open and frame.moves > 0 and settle(workspace, depth, move):
+            frame.moves -= 1
+        elif is_open and frame.favourite != NO_CHAIN and (frame.moves == 0 or is_dense(frame)):
+            list_others(workspace, depth)
+        elif is_open and frame.moves > 0:
+            # Descend into the move.
+            if workspace.counters[LEFT] <= 0:
+                workspace.counters[DEPTH] = depth
+                return False
+            workspace.counters[LEFT] -= 1
+            if depth > 0:
+                make_move(workspace, depth, move.chain)
+            depth += 1
+            open_frame(workspace.frames[depth], move.size, move.coins, next_target(move, frame.target))
+            list_favourite(workspace, depth)
+        elif depth > 0:
+            # Pass the answer up. The upper bound holds only if every move was settled.
             depth -= 1
-            move = workspace.moves[depth, workspace.frames[depth].tried]
+            move = workspace.moves[depth, workspace.frames[depth].moves - 1]
             move.low = max(move.low, frame.low)
             if frame.low < frame.target:
                 move.high = frame.high
             store(workspace.table, workspace.counters[AGE], move)
-            continue
-        move = workspace.moves[depth, frame.tried]
-        if settles(workspace, frame, move):
-            frame.tried += 1
-            slot = history_slot(workspace.chains[depth, move.chain])
-            result = HISTORY_MAX if frame.low >= frame.target else -HISTORY_MAX
-            workspace.history[depth & 1, slot] += (result - workspace.history[depth & 1, slot]) >> HISTORY_DECAY_SHIFT
-            continue
-        if workspace.counters[LEFT] == 0:
-            return False
-        workspace.counters[LEFT] -= 1
-        if depth > 0:
-            make_move(workspace, depth, move.chain)
-        depth += 1
-        new = workspace.frames[depth]
-        open_frame(new, move.size, move.coins, next_target(move, frame.target))
-        list_moves(workspace, depth, move.coins)
-        if new.low < new.target:
-            sort_moves(workspace, depth)
+        else:
+            return True
+
+
+@cpu_rule
+def open_first_frame(graph: Array, workspace: Workspace, free: Array, target: int) -> bool:
+    """The first frame is the other player's, whose only move is the one that led here. False if it is too large."""
+    left = workspace.left[: len(free)]
+    strings = workspace.strings[1]
+    taken, coins, cost = take_all(graph, free, left, workspace.strings[0], strings)
+    count, dropped = list_chains(graph, left, strings, workspace.chains[1])
+    if count > MAX_CHAINS:
+        return False
+    workspace.counters[DEPTH] = 0
+    frame = workspace.frames[0]
+    open_frame(frame, 0, taken + coins, 1 - target)
+    frame.junctions = 0
+    for coin in range(GROUND):
+        if strings[coin] > 2:
+            workspace.junctions[0, frame.junctions] = coin
+            frame.junctions += 1
+    move = push_move(workspace, 0, count, coins - dropped)
+    move.given = taken
+    move.cost = cost
+    return True
 
 
 def reaches(graph: Array, workspace: Workspace, free: Array, target: int) -> int:
-    """Whether the player to move can lead by `target` over the coins that have `free` strings."""
-    left = workspace.left[: len(free)]
-    chains = workspace.chains[1]
-    strings = workspace.strings[1]
-    taken, coins, cost = take_all(graph, free, left, workspace.strings[0], strings)
-    count, dropped = list_chains(graph, left, strings, chains)
-    if count > MAX_CHAINS:
+    """Whether the player to move can lead by `target` over the coins that have `free` strings.
+
+    `graph` is (edges, 2): the coins at the ends of each string. `UNKNOWN` when no positions are `LEFT` to search.
+    """
+    if not workspace.counters[RESUME] and not open_first_frame(graph, workspace, free, target):
         return TOO_MANY
-    # The first frame is the other player's, whose only move is the one that led here.
-    frame = workspace.frames[0]
-    open_frame(frame, 0, taken + coins, 1 - target)
-    frame.moves = 1
-    move = workspace.moves[0, 0]
-    frame.junctions = 0
-    for coin in range(GROUND):
-        workspace.junctions[0, frame.junctions] = coin
-        frame.junctions += strings[coin] > 2
-    junctions = workspace.junctions[0, : frame.junctions]
-    describe(workspace, move, chains, count, coins - dropped, junctions)
-    move.chain = 0
-    move.given = taken
-    move.cost = cost
+    workspace.counters[RESUME] = 0
     if not settle_first_frame(workspace):
         return UNKNOWN
-    return YES if frame.low < frame.target else NO
+    return YES if workspace.frames[0].low < workspace.frames[0].target else NO

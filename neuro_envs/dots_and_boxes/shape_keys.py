@@ -13,8 +13,6 @@ from neuro_envs.backends.memory import stack_array
 from neuro_envs.core.rng import mix
 from neuro_envs.dots_and_boxes.strings_and_coins import GROUND, PLACES, RING, unpack_chain
 
-CHAINS_PER_ROUND = 8  # a position gets one round, and one more for each so many chains
-
 _RANDOM = mix(mix(np.arange(1, PLACES + 4, dtype=np.uint64))) | np.uint64(1)
 JUNCTION_COLOUR, GROUND_COLOUR, RING_COLOUR = _RANDOM[:3]
 LENGTH_CODES = _RANDOM[3:]
@@ -32,14 +30,16 @@ def new_tallies() -> Array:
 
 @cpu_rule
 def _add_neighbours(chains: Array, count: int, colours: Array, sums: Array) -> None:
+    """One round: to each junction's sum, add a product for each of its chains."""
     for k in range(count):
         one, other, length = unpack_chain(chains[k])
-        sums[one] += LENGTH_CODES[length] * colours[other]
-        sums[other] += LENGTH_CODES[length] * colours[one]
+        code = LENGTH_CODES[length] + np.uint64(one == other)
+        sums[one] += code * colours[other]
+        sums[other] += code * colours[one]
 
 
 @cpu_rule
-def shape_key(chains: Array, count: int, junctions: Array, tallies: Array) -> tuple[int, int]:
+def shape_key(chains: Array, count: int, coins: int, junctions: Array, tallies: Array) -> tuple[int, int]:
     """A key into the table, and a check against collisions. `junctions` may also list former ones."""
     colours = stack_array(PLACES, np.uint64)
     sums = stack_array(PLACES, np.uint64)
@@ -47,7 +47,8 @@ def shape_key(chains: Array, count: int, junctions: Array, tallies: Array) -> tu
     colours[RING] = RING_COLOUR
     for coin in junctions:
         colours[coin] = sums[coin] = JUNCTION_COLOUR
-    for _ in range(count // CHAINS_PER_ROUND):
+    # Where chains have many coins, their lengths tell the junctions apart. The fewer they have, the more rounds.
+    for _ in range(int64(3 * count > 2 * coins) + int64(3 * count > 4 * coins)):
         _add_neighbours(chains, count, colours, sums)
         for coin in junctions:
             colours[coin] = mix(sums[coin])

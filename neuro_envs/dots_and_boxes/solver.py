@@ -20,20 +20,21 @@ from neuro_envs.errors import OutOfReachError, check_int
 # Limits.
 EFFORT = 5_000_000  # positions searched, by default
 MAX_EFFORT = 10**12
-MAX_SAFE_EDGES = 40  # an empty 4x4 board; no effort reaches further
+MAX_SAFE_EDGES = 40  # an empty 4x4 board
 TABLE_EDGES = 24  # the largest board with a full table of values: 3x3 boxes, in 16 MB
-SLICE_POSITIONS = 2_000  # between returns to Python, which watches the clock and Ctrl-C
+SLICE_POSITIONS = 1_000  # between returns to Python, which watches the clock and Ctrl-C
 
 # The transposition table has 2**bits entries.
-MIN_TABLE_BITS = 6
+MIN_TABLE_BITS = 10
 DEFAULT_TABLE_BITS = 21  # 32 MB
 MAX_TABLE_BITS = 26  # 1 GB
-SPARED_BITS = 3  # the table needs fewer entries than there are sets of free edges, as few of those are quiet
+TABLE_BITS_PER_EXPECTED_BIT = 1.2  # the fit below falls short on the largest searches
 
-# A linear fit to log2 of the positions that a solve searches, on boards from 3x3 to 7x7.
-BITS_PER_SAFE_EDGE = 0.4
-BITS_PER_FREE_EDGE = 0.2
-SLACK_BITS = 1.5
+# A linear fit to log2 of the positions that finding a value takes, on boards from 3x3 to 7x7. It errs by about 1.
+BASE_BITS = 1
+BITS_PER_TURN = 0.47
+BITS_PER_JUNCTION = 0.6
+SLACK_BITS = 2  # to tell who wins takes about a quarter of those positions
 
 _REACHES = Compiled(search.reaches)
 
@@ -53,16 +54,34 @@ def solve(moves: Any = (), rows: int = 4, cols: int = 5, effort: int = EFFORT) -
     return solve_state(position(moves, rows, cols), check_int("effort", effort, 1, MAX_EFFORT))
 
 
+def margin(moves: Any = (), rows: int = 4, cols: int = 5, effort: int = EFFORT) -> int:
+    """As `solve`, but only the value. Without the best moves, this takes less effort."""
+    return solver_for(position(moves, rows, cols), check_int("effort", effort, 1, MAX_EFFORT)).value()
+
+
 def solve_state(s: State, effort: int | None = None) -> Solution:
-    effort = effort or EFFORT
-    bits = min(effort.bit_length(), s.free - SPARED_BITS, MAX_TABLE_BITS)
+    return solution(solver_for(s, effort or EFFORT), np.flatnonzero(np.not_equal(s.edges, DRAWN)).tolist())
+
+
+def solver_for(s: State, effort: int, deadline: float = inf) -> "Solver":
+    """A new solver that considers `s`, with no larger a table than that is likely to need."""
+    bits = min(effort.bit_length(), int(TABLE_BITS_PER_EXPECTED_BIT * _expected_bits(s)), MAX_TABLE_BITS)
     solver = Solver(max(bits, MIN_TABLE_BITS))
-    solver.consider(s, effort)
-    return solution(solver, np.flatnonzero(np.not_equal(s.edges, DRAWN)).tolist())
+    solver.consider(s, effort, deadline)
+    return solver
+
+
+def _open_boxes(s: State, max_sides: int = 3) -> int:
+    return int(np.count_nonzero(np.less_equal(s.sides[:-1], max_sides)))
+
+
+def _expected_bits(s: State) -> float:
+    turns = s.free - _open_boxes(s)  # each edge ends a turn or completes a box
+    return BASE_BITS + BITS_PER_TURN * turns + BITS_PER_JUNCTION * _open_boxes(s, max_sides=1)
 
 
 @cache
-def _ends(rows: int, cols: int) -> np.ndarray:
+def string_ends(rows: int, cols: int) -> np.ndarray:
     """(edges, 2): the coins at the ends of each string."""
     s = position((), rows, cols)
     boxes = np.array([boxes_beside(s, edge) for edge in range(s.edge_count)])
@@ -76,8 +95,7 @@ class Solver:
         self._workspace = search.new_workspace(new_table(bits))
 
     def is_promising(self, s: State, effort: int) -> bool:
-        expected_bits = BITS_PER_SAFE_EDGE * s.safe + BITS_PER_FREE_EDGE * s.free
-        return s.safe <= MAX_SAFE_EDGES and (s.safe == 0 or expected_bits < log2(effort) + SLACK_BITS)
+        return s.safe <= MAX_SAFE_EDGES and (s.safe == 0 or _expected_bits(s) < log2(effort) + SLACK_BITS)
 
     def consider(self, s: State, effort: int, deadline: float = inf) -> None:
         if s.safe > MAX_SAFE_EDGES:
@@ -90,12 +108,12 @@ class Solver:
         self._left = effort
         self._deadline = deadline
         self._free = np.not_equal(s.edges, DRAWN)
-        self._graph = _ends(s.rows, s.cols)
+        self._graph = string_ends(s.rows, s.cols)
         counters = self._workspace.counters
         counters[search.AGE] = (counters[search.AGE] + 1) % AGES
 
     def value(self) -> int:
-        coins = int(np.count_nonzero(np.less(self._state.sides[:-1], 4)))
+        coins = _open_boxes(self._state)
         low = -coins
         high = coins
         # Null-window searches outwards from 0, near which most values lie. A value has the parity of `coins`.
@@ -111,7 +129,9 @@ class Solver:
         return self._reaches(self._free, value)
 
     def keeps(self, edge: int, value: int) -> bool:
-        completed = sum(self._state.sides[box] == 3 for box in boxes_beside(self._state, edge))
+        one, other = self._graph[edge].tolist()
+        sides = self._state.sides
+        completed = int(one != GROUND and sides[one] == 3) + int(other != GROUND and sides[other] == 3)
         rest = self._free.copy()
         rest[edge] = False
         if completed:  # the same player moves again
@@ -120,11 +140,13 @@ class Solver:
 
     def _reaches(self, free: np.ndarray, target: int) -> bool:
         counters = self._workspace.counters
+        answer = search.NO
         while self._left > 0 and perf_counter() < self._deadline:
             granted = min(self._left, SLICE_POSITIONS)
             counters[search.LEFT] = granted
+            counters[search.RESUME] = answer == search.UNKNOWN
             answer = _REACHES.call(self._graph, self._workspace, free, target)
-            self._left -= granted - int(counters[search.LEFT])
+            self._left -= granted - counters.item(search.LEFT)
             if answer == search.TOO_MANY:
                 raise OutOfReachError(f"the position is too large to solve: it has over {search.MAX_CHAINS} chains")
             if answer != search.UNKNOWN:
@@ -154,7 +176,11 @@ _FILL = Compiled(_fill)
 @lru_cache(maxsize=4)
 def value_table(rows: int, cols: int) -> np.ndarray:
     """The value of every set of free edges, as a bit mask. For boards of up to `TABLE_EDGES` edges."""
-    ends = _ends(rows, cols)
+    return value_table_of(string_ends(rows, cols))
+
+
+def value_table_of(ends: np.ndarray) -> np.ndarray:
+    """The same for any strings, given as by `string_ends`."""
     masks = np.zeros(GROUND + 1, np.int64)
     np.add.at(masks, ends, (ends != GROUND) << np.arange(len(ends))[:, None])
     values = np.zeros(1 << len(ends), np.int8)

@@ -3,6 +3,7 @@
 Each open box is a coin, and each free edge a string to another coin or to the ground. Cutting a coin's last
 string takes it. In a quiet position no coin can be taken, so each is a junction, with three or four strings, or
 lies in a chain between junctions. Such a position is a list of chains; a safe string is a chain of no coins.
+A separate chain runs from the ground to the ground.
 """
 
 from neuro_envs.backends.compiler import Array, cpu_rule
@@ -25,7 +26,7 @@ END_MASK = (1 << END_BITS) - 1
 LENGTH_SHIFT = 2 * END_BITS
 BOTH_ENDS_MASK = (1 << LENGTH_SHIFT) - 1
 
-# Two separate chains of this length or more are worth as much as one chain with this many coins fewer than both have.
+# Separate chains of a and b coins, both at least this many, are worth as much as one of a + b - AMALGAMATED.
 AMALGAMATED = 4
 
 
@@ -70,7 +71,7 @@ def _detach(chains: Array, count: int, coin: int) -> tuple[int, int]:
 
 @cpu_rule
 def _add_separate_chain(chains: Array, count: int, length: int) -> tuple[int, int]:
-    """Add a chain from the ground to the ground. Returns the new count, and the coins that drop out of the position.
+    """Returns the new count of chains, and the coins that drop out of the position.
 
     Two rules simplify the position and keep its value, so that more positions meet in the table. Two short chains of
     one length cancel, as whoever is given the one opens the other. And long ones amalgamate (Buzzard and Ciere).
@@ -194,8 +195,9 @@ def list_chains(graph: Array, left: Array, strings: Array, chains: Array) -> tup
     """The chains of the quiet position that `take_all` has left. Returns their count, and the coins that drop out."""
     count = dropped = 0
     for edge in range(len(left)):
-        chains[count] = pack_chain(graph[edge, 0], graph[edge, 1], 0)
-        count += left[edge]
+        if left[edge]:
+            chains[count] = pack_chain(graph[edge, 0], graph[edge, 1], 0)
+            count += 1
     for coin in range(GROUND):
         if strings[coin] == 2:
             count, more = join(chains, count, coin)

@@ -6,6 +6,7 @@ from neuro_envs.backends.compiler import Array, State, cpu_rule
 from neuro_envs.backends.memory import CACHE_LINE
 
 WAYS = 4  # entries in a bucket, which fills one cache line
+INDEX_MASK = 2**40 - 1  # changes no index, but shows the compiler that none is negative
 
 ENTRY = np.dtype(
     [
@@ -35,7 +36,7 @@ def new_table(bits: int) -> Array:
 @cpu_rule
 def bucket(table: Array, key: int) -> int:
     """The index of the first entry that `key` may lie in."""
-    return key & (len(table) - WAYS)
+    return key & (len(table) - WAYS) & INDEX_MASK
 
 
 @cpu_rule

@@ -1,8 +1,8 @@
 """The board games, beside pgx, OpenSpiel and PettingZoo."""
 
+import json
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
@@ -12,14 +12,16 @@ import numpy as np
 import neuro_envs
 from neuro_envs import OutOfReachError
 from neuro_envs.backends.base import to_numpy
+from neuro_envs.core.two_player import movers_lead
 from neuro_envs.devices import backend_for
-from neuro_envs.dots_and_boxes.solver import EFFORT, MAX_TABLE_BITS, Solver, position
-from scripts.benchmarks.measure import Row, Work, bytes_of, duration, finish, race
+from neuro_envs.dots_and_boxes.solver import EFFORT, position, solver_for
+from scripts.benchmarks.measure import Row, Work, bytes_of, duration, finish, race, reference_data
 
 TIC_TAC_TOE = neuro_envs.resolve("tic-tac-toe")
 BOXES = neuro_envs.resolve("dots-and-boxes")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with torch
 RNG = np.random.default_rng(0)
+MAX_PROOF_SECONDS = 30 * 60
 
 
 def random_legal(masks: Any) -> np.ndarray:
@@ -172,37 +174,58 @@ def solving(device: str) -> Iterator[Row]:
     if device != "cpu":
         return
     neuro_envs.dots_and_boxes.solve([], 1, 1)  # compiles
-    yield _solved(3, 3, EFFORT)
-    yield _solved(3, 4, EFFORT, (10, 2))
-    solver = Solver(MAX_TABLE_BITS)
-    began = perf_counter()
-    solver.consider(position((), 4, 4), 10**12, began + 100)
-    try:
-        found = f"margin {solver.value()} in {duration(perf_counter() - began)}"
-    except OutOfReachError:
-        found = "not solved in 100 s"
-    yield Row("The empty 4x4 board: its margin alone, with a table of 1 GB", found)
-    yield Row("4x4 after scattered moves, the fewest of 8, 6, 4 and 2 that 10 s solve", _fewest_moves())
+    yield _solved(3, 3)
+    yield _solved(3, 4, (10, 2))
+    yield _margin(3, 4, EFFORT, (0.5, 2))
+    if games := reference_data("boxes-games.jsonl"):
+        lines = games.read_text(encoding="utf-8").splitlines()
+        for count in (24, 20):
+            yield _winners([json.loads(line)["moves"][:count] for line in lines])
+    yield _margin(4, 4, 10**10, (MAX_PROOF_SECONDS, 8))
 
 
-def _fewest_moves() -> str:
-    order = np.random.default_rng(0).permutation([0, 6, 9, 15, 16, 22, 29, 35]).tolist()
-    reached = "none"
-    with suppress(OutOfReachError):
-        for count in (8, 6, 4, 2):
-            solver = Solver(24)
-            began = perf_counter()
-            solver.consider(position(order[:count], 4, 4), 10**12, began + 10)
-            reached = f"{count} moves: margin {solver.value()} in {duration(perf_counter() - began)}"
-    return reached
+def _winners(openings: list[list[int]]) -> Row:
+    times = []
+    for moves in openings:
+        s = position(moves, 5, 5)
+        began = perf_counter()
+        solver_for(s, 10**9).reaches(1 - movers_lead(s))
+        times.append(perf_counter() - began)
+    what = f"Who wins on 5x5 after {len(openings[0])} moves: the median of {len(times)} games against QDab"
+    return Row(what, duration(float(np.median(times))))
 
 
-def _solved(rows: int, cols: int, effort: int, limits: tuple[float, float] | None = None) -> Row:
-    began = perf_counter()
+def _solved(rows: int, cols: int, limits: tuple[float, float] | None = None) -> Row:
+    def prove() -> str:
+        return f"margin {neuro_envs.dots_and_boxes.solve([], rows, cols).value}, and all best moves"
+
+    return _proof(rows, cols, prove, limits)
+
+
+def _margin(rows: int, cols: int, effort: int, limits: tuple[float, float]) -> Row:
+    """As `margin` does, but giving up after `MAX_PROOF_SECONDS`."""
+
+    def prove() -> str:
+        s = position((), rows, cols)
+        solver = solver_for(s, effort, perf_counter() + MAX_PROOF_SECONDS)
+        try:
+            return f"margin {solver.value()} alone"
+        except OutOfReachError:
+            return "not solved"
+
+    return _proof(rows, cols, prove, limits)
+
+
+def _proof(rows: int, cols: int, prove: Callable[[], str], limits: tuple[float, float] | None) -> Row:
     found = []
-    gigabytes = bytes_of(lambda: found.append(neuro_envs.dots_and_boxes.solve([], rows, cols, effort))) / 1e9
-    seconds = perf_counter() - began
-    what = f"The empty {rows}x{cols} board: margin {found[0].value}, and all best moves"
+
+    def timed() -> None:
+        began = perf_counter()
+        found.append((prove(), perf_counter() - began))
+
+    gigabytes = bytes_of(timed) / 1e9
+    ((result, seconds),) = found
+    what = f"The empty {rows}x{cols} board: {result}"
     ours = f"{duration(seconds)}, {gigabytes:.2g} GB"
     if not limits:
         return Row(what, ours)
