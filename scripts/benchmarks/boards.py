@@ -21,6 +21,7 @@ TIC_TAC_TOE = neuro_envs.resolve("tic-tac-toe")
 BOXES = neuro_envs.resolve("dots-and-boxes")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with torch
 RNG = np.random.default_rng(0)
+MIN_PROOF_SECONDS = 2  # a quicker proof is repeated, with a new table, for the median of its times
 MAX_PROOF_SECONDS = 30 * 60
 
 
@@ -217,15 +218,18 @@ def _margin(rows: int, cols: int, effort: int, limits: tuple[float, float]) -> R
 
 
 def _proof(rows: int, cols: int, prove: Callable[[], str], limits: tuple[float, float] | None) -> Row:
-    found = []
+    found: list[str] = []
+    times: list[float] = []
 
     def timed() -> None:
-        began = perf_counter()
-        found.append((prove(), perf_counter() - began))
+        while sum(times) < MIN_PROOF_SECONDS:
+            began = perf_counter()
+            found.append(prove())
+            times.append(perf_counter() - began)
 
     gigabytes = bytes_of(timed) / 1e9
-    ((result, seconds),) = found
-    what = f"The empty {rows}x{cols} board: {result}"
+    seconds = float(np.median(times))
+    what = f"The empty {rows}x{cols} board: {found[0]}"
     ours = f"{duration(seconds)}, {gigabytes:.2g} GB"
     if not limits:
         return Row(what, ours)
