@@ -28,7 +28,7 @@ def late_position(model: str, moves_before_end: int) -> Image.Image:
 
 
 def draw_dashboard() -> None:
-    size = {"width": 1366, "height": 940}
+    size = {"width": 1366, "height": 920}
     with TemporaryDirectory() as runs, served(Path(runs)) as address, browser_page(viewport=size) as page:
         page.goto(address)
         page.select_option("#env", "jump-runner-4")

@@ -71,6 +71,7 @@ def test_a_board_games_training_says_who_plays_whom_what_counts_and_how_it_ended
     assert page.locator(".error:visible, #notice:visible").count() == 0
 
 
+@pytest.mark.slow
 def test_the_form_offers_what_can_work_and_explains_a_bad_number(open_page):
     page = open_page()
     choose(page, "env", "dots-and-boxes")

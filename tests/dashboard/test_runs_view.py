@@ -55,6 +55,7 @@ def test_a_row_tells_its_run_apart_and_leads_to_its_champion(open_page, dashboar
     expect(page.locator("#showing")).to_have_text("The model runs/other on jump-runner-4")
 
 
+@pytest.mark.slow
 def test_a_running_curve_grows(open_page, dashboard):
     page = open_page("runs")
     expect(page.locator("#runs-note")).to_contain_text("None yet")

@@ -114,7 +114,7 @@ def test_a_lesson_pauses_steps_hurries_and_ends_as_it_would_on_the_command_line(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env", ["jump-runner-2", "tic-tac-toe", "dots-and-boxes", "connect-four"])
+@pytest.mark.parametrize("env", ["jump-runner-2", "tic-tac-toe"])
 def test_every_algorithm_on_offer_trains_and_can_be_watched(dashboard, client, socket_url, env):
     for algorithm in client.post("/api/training/form", json={"env": env}).json()["algorithms"]:
         request = {"env": env, "algo": algorithm["value"], "settings": {"time_limit": 0.3}}

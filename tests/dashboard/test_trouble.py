@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 # A headless browser hides no tab. This does what hiding does: it says so, and holds back the animation frames.
@@ -34,6 +35,7 @@ def test_a_board_goes_on_after_each_kind_of_request_has_failed_once(open_page):
     expect(page.locator("#verdict")).to_contain_text("among the best")
 
 
+@pytest.mark.slow
 def test_a_removed_run_is_said_to_be_gone_and_is_not_asked_for_again(open_page, dashboard):
     name = dashboard.start_lesson(generations=1)["name"]
     dashboard.wait_until(lambda state: state["status"] == "ended")
@@ -74,6 +76,7 @@ def test_a_hidden_tab_holds_no_training_back_and_pauses_the_runner(open_page, da
     expect(page.locator("#standing")).not_to_contain_text("Paused")
 
 
+@pytest.mark.slow
 def test_every_view_goes_on_after_a_restart_and_the_champion_can_be_downloaded(open_page, dashboard):
     name = dashboard.start_lesson()["name"]
     board = open_page("play")

@@ -119,6 +119,7 @@ def routes(store: ModelStore) -> APIRouter:
         return {
             "scene": vars(scene),
             "sides": viewer.sides,
+            "has_solver": position.game.prover is not None,
             "turns": position.turns,
             "to_play": state.turn,
             "over": state.over,

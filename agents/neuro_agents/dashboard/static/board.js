@@ -85,6 +85,7 @@ function draw() {
   $("board").style.aspectRatio = width / height;
   drawScene($("board"), position.scene);
   announce($("board-caption"), caption);
+  for (const id of ["judge", "hints"]) $(id).parentElement.hidden = !position.has_solver;
 }
 
 /** Show the position after `game.moves`. Then offer a person's moves, or play the opponent's. */
@@ -101,9 +102,10 @@ async function advance(signal) {
   const mover = position.sides[position.turns[lastOwnMove]];
   const isOffering = !position.over && isPersonsTurn(position.to_play);
   $("undo").ariaDisabled = lastOwnMove < 0;
-  showVerdict($("judge").checked && lastOwnMove >= 0 ? { board, index: lastOwnMove, mover } : null);
+  const wants = (id) => position.has_solver && $(id).checked;
+  showVerdict(wants("judge") && lastOwnMove >= 0 ? { board, index: lastOwnMove, mover } : null);
   if (isOffering) offerMoves(position.scene, play);
-  showMarks($("hints").checked && !position.over ? { board, isOffering } : null);
+  showMarks(wants("hints") && !position.over ? { board, isOffering } : null);
   if (position.over) $("standing").scrollIntoView({ block: "nearest" });
   if (position.over || isOffering) return;
 

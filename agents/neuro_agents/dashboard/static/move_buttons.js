@@ -37,7 +37,8 @@ function makeButton(scene, move, [corners, name], onMove) {
   button.style.top = percentOf(top, scene.height);
   button.style.width = percentOf(right - left, scene.width);
   button.style.height = percentOf(bottom - top, scene.height);
-  button.style.clipPath = outline(right - left, bottom - top);
+  const spansBoard = right - left >= scene.width || bottom - top >= scene.height; // as a column does
+  if (!spansBoard) button.style.clipPath = outline(right - left, bottom - top);
   return button;
 }
 
