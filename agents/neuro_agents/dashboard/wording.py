@@ -73,7 +73,7 @@ def _choice_of_champion(job: Job) -> str:
     return f"The champion is the fittest network, or one that meets the goal. Its fitness is {fitness}."
 
 
-def budget_text(settings: Any) -> str:
+def _budget(settings: Any) -> str:
     limits = []
     if settings.generations:
         limits.append(f"{settings.generations:,} generations")
@@ -87,13 +87,15 @@ def explanation(job: Job) -> dict[str, Any]:
     title = f"{job.task.name}, {algorithm_title(job.algo)}"
     if job.settings.opponents:
         title += f", training against {value_text(job.settings.opponents)}"
+    rules = [_goal(job), _choice_of_champion(job)]
+    if getattr(job.settings, "horizon", None):
+        rules.append("A generation's own episodes are cut short, so its fitness is lower.")
     return {
         "title": title,
         "successes": _successes(job.task),
-        "goal": _goal(job),
         "goal_success": job.settings.goal_success,
-        "champion": _choice_of_champion(job),
-        "budget": budget_text(job.settings),
+        "rules": " ".join(rules),
+        "budget": _budget(job.settings),
     }
 
 

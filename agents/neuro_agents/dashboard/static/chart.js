@@ -92,7 +92,10 @@ export class Chart {
         x: { time: false, range: (_plot, _least, most) => [0, most || 1] },
         y: this.#asPercent ? { range: [0, 1] } : {},
       },
-      axes: [axis(compact, { size: 24, ...xSteps }), axis(this.#asPercent ? percent : compact, { size: 44, space: 24 })],
+      axes: [
+        axis(compact, { size: 24, ...xSteps }),
+        axis(this.#asPercent ? percent : compact, { size: 44, space: 24 }),
+      ],
       cursor: { y: false, drag: { x: false }, dataIdx: indexAtOrBefore },
     };
   }

@@ -39,8 +39,8 @@ function drawControls(training) {
 }
 
 function drawFigures(training, last) {
-  const { goal, champion, successes, budget } = training.explanation;
-  $("rules").textContent = `${goal} ${champion}`;
+  const { rules, successes, budget } = training.explanation;
+  $("rules").textContent = rules;
   const figures = last && `${percent(last.validation_success)} ${successes}, fitness ${figure(last.fitness)}`;
   $("best").textContent = figures ?? "";
   $("best-bar").value = last?.validation_success ?? 0;
