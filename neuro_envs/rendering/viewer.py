@@ -12,7 +12,7 @@ class Viewer:
     sides = ("First", "Second")  # what a game for two calls its players
 
     def scene(self, s: State) -> Scene:
-        raise NotImplementedError
+        raise NotImplementedError("this game has no picture")
 
     def text(self, s: State) -> str:
         return self.scene(s).caption + "\n"

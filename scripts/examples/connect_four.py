@@ -150,6 +150,8 @@ CELL = 56  # pixels
 
 
 class ConnectFourViewer(kit.Viewer):
+    sides = NAMES
+
     def scene(self, s: State) -> kit.Scene:
         scene = kit.Scene(CELL * COLUMNS, CELL * ROWS, kit.status(s, NAMES))
         for (row, column), colour in np.ndenumerate(self._cells(s, "faint", "first", "second")):

@@ -131,7 +131,7 @@ def test_only_opponents_that_fit_the_board_are_offered_and_a_whole_edge_takes_a_
 
 def test_on_a_phone_the_result_of_a_game_of_your_own_stays_in_view(open_page):
     page = open_board(open_page, "connect-four", viewport=PHONE)
-    assert re.fullmatch(r"You are \w+, against \w+\. (You win!|You lose\.|A draw\.)", play_to_the_end(page))
+    assert re.fullmatch(r"You are Red, against \w+\. (You win!|You lose\.|A draw\.)", play_to_the_end(page))
     expect(page.locator("#judge, #verdict").locator("visible=true")).to_have_count(0)  # it has no solver
     for part in ("#standing", "#board", "#new-game"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from neuro_agents.algorithms.evolution.neat_network import PaddedNetwork
-from neuro_agents.algorithms.evolution.neat_picture import _columns, working_connections
+from neuro_agents.algorithms.evolution.neat_picture import node_columns, working_connections
 from neuro_agents.policies import Policy
 from neuro_agents.policies.boards import BoardNetwork
 from neuro_agents.policies.networks import ACTIVATIONS
@@ -105,7 +105,7 @@ class GenomeView(NetworkView):
         self._padded = padded
         self._matrix, self._biases = map(torch.tensor, padded.split(weights))
         self._connections = working_connections(padded, weights)
-        self._columns = _columns(padded, self._connections)
+        self._columns = node_columns(padded, self._connections)
         hidden = sum(map(len, self._columns[1:-1]))
         self._notes = [f"Hidden nodes: {hidden}. Connections: {len(self._connections):,}."]
 

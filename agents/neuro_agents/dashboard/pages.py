@@ -147,7 +147,7 @@ def routes(store: ModelStore, session: TrainingSession) -> APIRouter:
                     frame = await asyncio.to_thread(stream.advance, step.steps, step.focus, step.action)
                     await socket.send_json(frame)
             # A binary message raises KeyError, and too deeply nested JSON raises RecursionError.
-            except (ValueError, KeyError, RecursionError, FileNotFoundError) as error:
+            except (ValueError, KeyError, RecursionError, FileNotFoundError, NotImplementedError) as error:
                 await socket.send_json({"error": str(error)})
                 await socket.close(status.WS_1008_POLICY_VIOLATION)
 

@@ -35,7 +35,7 @@ def working_connections(padded: PaddedNetwork, weights: np.ndarray) -> Connectio
 
 def draw_network(padded: PaddedNetwork, weights: np.ndarray, name: str) -> Figure:
     connections = working_connections(padded, weights)
-    columns = _columns(padded, connections)
+    columns = node_columns(padded, connections)
     places = {node: (x, -(y + 0.5) / len(nodes)) for x, nodes in enumerate(columns) for y, node in enumerate(nodes)}
 
     figure = Figure(figsize=(8, 5), dpi=110)
@@ -65,7 +65,7 @@ def draw_network(padded: PaddedNetwork, weights: np.ndarray, name: str) -> Figur
     return figure
 
 
-def _columns(padded: PaddedNetwork, connections: Connections) -> list[list[int]]:
+def node_columns(padded: PaddedNetwork, connections: Connections) -> list[list[int]]:
     """The nodes of each column, from left to right."""
     hidden = {source for source, _ in connections if source >= padded.inputs}
     depth_of = depths(key for key in connections if hidden.issuperset(key))

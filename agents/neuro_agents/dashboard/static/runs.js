@@ -137,7 +137,7 @@ export function prepare() {
 }
 
 export function enter() {
-  keepDoing(refresh, POLL_MS, nextVisit());
+  keepDoing(refresh, () => POLL_MS, nextVisit());
 }
 
 export const leave = nextVisit;

@@ -2,7 +2,7 @@
 
 import { isSame, sleep } from "./common.js";
 
-const TRAINING_POLL_MS = 250;
+const TRAINING_POLL_MS = { shown: 250, notShown: 1000 };
 const MODELS_POLL_MS = 2000;
 const POLL_TIMEOUT_MS = 30_000; // a connection can go dead without closing
 export const RETRY_MS = 1000;
@@ -14,6 +14,8 @@ export const state = {
   records: [], // of that training, one for each generation
   models: [],
 };
+
+let isTrainingShown = false;
 
 const changes = new EventTarget();
 const announceChange = (part) => changes.dispatchEvent(new Event(part));
@@ -106,11 +108,17 @@ async function checkConnection() {
   announceChange("online");
 }
 
-/** Run `task` again and again, with a wait after each time, until `signal` aborts. Its failures are ignored. */
-export async function keepDoing(task, milliseconds, signal) {
+/** While a view shows the training, it is polled more often. Otherwise that would only disturb a game. */
+export function setTrainingShown(isShown) {
+  isTrainingShown = isShown;
+  if (isShown) checkConnection();
+}
+
+/** Run `task` again and again, `delay()` milliseconds apart, until `signal` aborts. Its failures are ignored. */
+export async function keepDoing(task, delay, signal) {
   while (!signal?.aborted) {
     await task().catch(() => {});
-    await sleep(milliseconds);
+    await sleep(delay());
   }
 }
 
@@ -118,6 +126,6 @@ export async function keepDoing(task, milliseconds, signal) {
 export async function connect(onFailure) {
   state.catalogue = await insist("/api/catalogue", undefined, undefined, onFailure);
   await Promise.allSettled([refreshModels(), refreshTraining()]);
-  keepDoing(checkConnection, TRAINING_POLL_MS);
-  keepDoing(refreshModels, MODELS_POLL_MS);
+  keepDoing(checkConnection, () => (isTrainingShown ? TRAINING_POLL_MS.shown : TRAINING_POLL_MS.notShown));
+  keepDoing(refreshModels, () => MODELS_POLL_MS);
 }
