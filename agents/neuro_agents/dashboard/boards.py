@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from neuro_envs import OutOfReachError, UsageError, make_game
 from neuro_envs.core.batch import Batch
 from neuro_envs.core.two_player import Prover, movers_lead
 
-VERDICT_SECONDS = 5  # a safeguard: the effort should decide, so that a busy machine gives the same verdicts
+# Effort, and not time, limits the solver. So neither compiling nor a busy machine makes a verdict go missing.
 VERDICT_EFFORT = 1_000_000  # the solver is asked only where it expects to search fewer positions than this
 MAX_VERDICT_EFFORT = 10 * VERDICT_EFFORT  # it may then search this many, as that estimate is rough
 
@@ -74,7 +73,7 @@ class Position:
     def verdicts(self) -> dict[int, dict[str, Any]] | None:
         """For each legal move, how the game ends with perfect play after it, and whether it is among the best.
 
-        None if the solver cannot tell in time.
+        None if the solver does not reach that far.
         """
         if self.state.over or not self.game.prover:
             return None
@@ -94,7 +93,7 @@ class Position:
 
         try:
             with lock:
-                prover.consider(self.state, MAX_VERDICT_EFFORT, perf_counter() + VERDICT_SECONDS)
+                prover.consider(self.state, MAX_VERDICT_EFFORT)
                 value = prover.value()
                 return {move: verdict(move, value) for move in np.flatnonzero(self.mask).tolist()}
         except OutOfReachError:
