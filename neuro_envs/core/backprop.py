@@ -127,11 +127,12 @@ class DenseBackprop:
 
 
 def _lanes(width: int) -> int:
-    return max(count for count in PRIMITIVES.lanes if width % count == 0)
+    """A power of two: LLVM splits any other vector into single numbers where a loop carries it, which is 10x slower."""
+    return max(count for count in PRIMITIVES.lanes if width % count == 0 and count.bit_count() == 1)
 
 
 @cache
-def _product_rule(width: int) -> Callable[..., None]:
+def product_rule(width: int) -> Callable[..., None]:
     """The rule that computes `out = plus + left @ right`, for `rows` rounded up to a whole block.
 
     Register blocking: each vector that is loaded from `right` serves four rows, whose sums are independent.
@@ -167,7 +168,7 @@ def _product_rule(width: int) -> Callable[..., None]:
 
 @cache
 def _through_weights(out: Matrix, plus: Matrix, source: Matrix, matrix: Matrix, depth: int) -> Pass:
-    product = _product_rule(out.row_step)
+    product = product_rule(out.row_step)
     matrices = (out, plus, source, matrix)
 
     @rule
@@ -181,7 +182,7 @@ def _through_weights(out: Matrix, plus: Matrix, source: Matrix, matrix: Matrix, 
 def _add_gradients(matrix: Matrix, bias: Matrix, values: Matrix, deltas: Matrix, inputs: int) -> Pass:
     width = deltas.row_step
     lanes = _lanes(width)
-    product = _product_rule(width)
+    product = product_rule(width)
     matrices = (matrix, matrix, values.transposed, deltas)
 
     @rule
