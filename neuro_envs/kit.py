@@ -16,7 +16,7 @@ from neuro_envs.core.planes import (
     per_action,
     turned,
 )
-from neuro_envs.core.rng import below, uniform
+from neuro_envs.core.rng import below, mix, uniform
 from neuro_envs.core.two_player import FIRST, SECOND, Prover, Solution, board_state_type, two_player_game
 from neuro_envs.core.vector import GameVectorEnv
 from neuro_envs.registry import register
@@ -52,6 +52,7 @@ __all__ = [
     "cpu_rule",
     "int32",
     "int64",
+    "mix",
     "new_state",
     "per_action",
     "pick",

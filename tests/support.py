@@ -29,6 +29,7 @@ VARIANTS = [(env_id, {}) for env_id in IDS] + [
         ("dots-and-boxes", {"opponent": None}),
         ("dots-and-boxes", {"observation": "actions", "opponent": "hard"}),
         ("dots-and-boxes", {"observation": "chains", "opponent": "hard"}),
+        ("dots-and-boxes", {"observation": "graph", "opponent": "hard"}),
         (
             "dots-and-boxes",
             {"rows": 2, "cols": 3, "observation": "grid", "opponent": "perfect", "illegal_move": "random"},

@@ -81,7 +81,7 @@ class Batch:
     def set_positions(self, observations: Array) -> None:
         """Put each game in the running position that an observation shows, with the caller to move.
 
-        The observation needs a rule `restore`, as `grid` and `chains` have on our boards.
+        The observation needs a rule `restore`, as `grid`, `chains` and `graph` have on our boards.
         """
         self._stepper.set_positions(observations)
         if self.game.two_players:

@@ -95,6 +95,7 @@ class Observation:
     variant: str = ""  # tells apart observations with the same rule and shape, such as those of 2x3 and 3x2 boards
     marks: int = 0  # for tabular learners: each action's cell is one-hot in this many numbers; 0 if not
     layout: Layout | None = None  # where the actions lie in its planes, for a network that plays any size
+    is_graph: bool = False  # its last planes show a graph, as `graph_planes.py` says
     restore: Callable[[State, Array], None] | None = None  # the rule that undoes `write`, for search
     options: Callable[[tuple[int, ...]], dict[str, Any]] = lambda shape: {}  # the game options that give a shape
     symmetries: tuple[int, ...] = ()  # the ways to turn its planes that give an equally good position; see `planes`

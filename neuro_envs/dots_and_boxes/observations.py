@@ -1,15 +1,18 @@
 """The ways to see the board, all from the side of the player to move."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from neuro_envs.backends.compiler import Array, State, int32, int64, rule
 from neuro_envs.core.game import Observation
+from neuro_envs.core.graph_planes import GRAPH_PLANES
 from neuro_envs.core.planes import EVERY_SYMMETRY, per_action
 from neuro_envs.dots_and_boxes.chains import LOOP, OPEN_CHAIN, OPEN_LOOP, chain_box, survey
 from neuro_envs.dots_and_boxes.features import PLANES, chains, scaled
+from neuro_envs.dots_and_boxes.graph import GRID_PLANES, LARGEST, add_graph
 from neuro_envs.dots_and_boxes.rules import DRAWN, SAFE, box_pixel, boxes_beside, clear, edge_count, pixel_of, play
 
 # The columns of "actions". None depends on the size of the board.
@@ -58,8 +61,14 @@ def grid(s: State, out: Array) -> None:
 
 
 @rule
+def graph(s: State, out: Array) -> None:
+    grid(s, out)
+    add_graph(s, out)
+
+
+@rule
 def from_grid(s: State, observed: Array) -> None:
-    """Undo `grid`, with the player to move as the first one. It undoes "chains" too, whose first planes agree."""
+    """Undo `grid`, with the player to move as the first one. It undoes "chains" and "graph" too."""
     plane = (2 * s.rows + 1) * (2 * s.cols + 1)
     clear(s)
     for edge in range(s.edge_count):
@@ -146,6 +155,9 @@ def observations_for(rows: int, cols: int) -> dict[str, Observation]:
         ),
         "grid": _planes(grid, 3, rows, cols),
         "chains": _planes(chains, PLANES, rows, cols),
+        "graph": replace(
+            _planes(graph, GRID_PLANES + GRAPH_PLANES, rows, cols), low=-LARGEST, high=LARGEST, is_graph=True
+        ),
         "actions": Observation(
             actions, (edges, FEATURES), 0, 1, per_action=True, names=NAMES, legal=lambda observed: observed[..., LEGAL]
         ),

@@ -258,7 +258,9 @@ def test_chains_shows_the_count_that_decides_control():
     assert seen[features.GAINS_CONTROL, 3, 0] + seen[features.LOSES_CONTROL, 3, 0] == 1
 
 
-@pytest.mark.parametrize(("name", "layout"), [("tic-tac-toe", "grid"), ("dots-and-boxes", "chains")])
+@pytest.mark.parametrize(
+    ("name", "layout"), [("tic-tac-toe", "grid"), ("dots-and-boxes", "chains"), ("dots-and-boxes", "graph")]
+)
 def test_a_position_restored_from_its_observation_looks_and_plays_the_same(name, layout):
     game = make_game(name, observation=layout, opponent=None)
     played, restored = Stepper(game, 50), Stepper(game, 50)
