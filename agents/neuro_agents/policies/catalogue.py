@@ -114,6 +114,12 @@ def _policy_value(values: dict[str, Any]) -> Policy:
     return _module_policy("policy-value", parse(BoardArchitecture, values, "architecture"), PolicyValueNetwork)
 
 
+def _message_passing(values: dict[str, Any]) -> Policy:
+    from neuro_agents.policies.message_passing import GraphNetwork
+
+    return _module_policy("message-passing", parse(BoardArchitecture, values, "architecture"), GraphNetwork)
+
+
 KINDS = {
     "dense": _dense,
     "image": _image,
@@ -122,6 +128,7 @@ KINDS = {
     "table": _table,
     "convolutional": _convolutional,
     "policy-value": _policy_value,
+    "message-passing": _message_passing,
 }
 
 
