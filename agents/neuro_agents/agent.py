@@ -75,11 +75,18 @@ class Agent:
         check_same_meaning(self.task, task, self.policy)
         return Agent(task, self.policy, self.weights, self.about, self.budget, self.source)
 
-    def thinking(self, seconds: float | None = None, *, simulations: int | None = None) -> "Agent":
-        """The same network with another budget for each move. With 0 it plays alone, without search or solver."""
+    def thinking(
+        self, seconds: float | None = None, *, simulations: int | None = None, seed: int | None = None
+    ) -> "Agent":
+        """The same network with another budget for each move. With 0 it plays alone, without search or solver.
+
+        `seed` chooses among equally good moves. Without one, an agent with `seconds` varies them from game to game.
+        """
         limits = {"seconds": seconds, "simulations": simulations}
-        budget = None if 0 in limits.values() else parse(Budget, limits, "thinking")
-        has_name = self.source and not simulations
+        budget = None if 0 in limits.values() else parse(Budget, limits | {"seed": seed}, "thinking")
+        if seed is not None and not budget:
+            raise UsageError("thinking: a seed has no effect on the network alone, which always plays its best move")
+        has_name = self.source and not simulations and seed is None
         source = f"{self.source}@{seconds or 0:f}".rstrip("0").rstrip(".") if has_name else None
         return Agent(self.task, self.policy, self.weights, self.about, budget, source)
 
@@ -103,6 +110,8 @@ class Agent:
         """A digest of all that decides its actions."""
         preprocessing = self.policy.preprocessing
         facts = [self.policy.describe(), preprocessing.identity() if preprocessing else "None", repr(self.budget)]
+        if self.budget and self.budget.seed is not None:
+            facts.append(str(self.budget.seed))
         digest = hashlib.blake2b(json.dumps(facts, sort_keys=True).encode(), digest_size=8)
         for _, tensor in sorted(self.policy.tensors(self.weights).items()):
             digest.update(tensor.tobytes())

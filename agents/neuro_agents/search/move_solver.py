@@ -6,15 +6,31 @@ import numpy as np
 
 from neuro_envs import OutOfReachError
 from neuro_envs.core.batch import Batch
-from neuro_envs.core.two_player import PERFECT, Prover, movers_lead
+from neuro_envs.core.two_player import Prover, movers_lead
 from neuro_envs.kit import State
 
 MAX_MOVES_FOR_MARGIN = 24  # with more legal moves than this, solve only for who wins, and not by how much
 TRAP_SAMPLES = 12  # the opponent's replies that are sampled for each candidate trap
 
-LOSS_POINTS = 0
-DRAW_POINTS = 1
-WIN_POINTS = 2
+LOSS = -1
+DRAW = 0
+WIN = 1
+
+
+def outcome(prover: Prover, state: State) -> int:
+    """+1, 0 or -1 for the player to move in `state`, which the prover is considering."""
+    lead = movers_lead(state)
+    if prover.reaches(1 - lead):
+        return WIN
+    return DRAW if prover.reaches(-lead) else LOSS
+
+
+def outcome_after(prover: Prover, state: State, move: int, best: int) -> int:
+    """The same after `move`. It is no better than `best`."""
+    lead = movers_lead(state)
+    if best == WIN and prover.keeps(move, 1 - lead):
+        return WIN
+    return DRAW if best >= DRAW and prover.keeps(move, -lead) else LOSS
 
 
 class MoveSolver:
@@ -29,6 +45,7 @@ class MoveSolver:
         self._effort = effort
         self._deadline = deadline
         self._state = batch.state(0)
+        self._heuristics = [name for name in batch.game.players if name != "perfect"]  # the weakest first
         # Updated after each proof, so that what was proved so far is not lost when the solver gives up.
         self._candidates: list[int] = []
 
@@ -39,6 +56,14 @@ class MoveSolver:
             with suppress(OutOfReachError):
                 self._solve(moves)
         return self._candidates
+
+    def warm_up(self) -> None:
+        """Run each part once, which compiles it. The position must be a small one."""
+        moves = np.flatnonzero(np.asarray(self._batch.observe().masks)).tolist()
+        self.narrow(moves)
+        if self._heuristics:
+            with suppress(OutOfReachError):
+                self._points_against(self._heuristics[-1], moves[0])
 
     def _consider(self, state: State) -> None:
         self._prover.consider(state, self._effort, self._deadline)
@@ -54,11 +79,11 @@ class MoveSolver:
             proven_value = value_to_draw
         else:
             self._candidates = moves
-        if len(moves) <= MAX_MOVES_FOR_MARGIN:
+        if np.count_nonzero(np.asarray(self._batch.observe().masks)) <= MAX_MOVES_FOR_MARGIN:
             proven_value = self._prover.value()
             optimal = (move for move in moves if self._prover.keeps(move, proven_value))
             self._candidates = [next(optimal, self._candidates[0])]
-        if not wins:
+        if not wins and self._heuristics:
             self._set_trap(moves, proven_value)
 
     def _find_move(self, moves: list[int], value: int) -> bool:
@@ -74,35 +99,29 @@ class MoveSolver:
     def _set_trap(self, moves: list[int], proven_value: int | None) -> None:
         """Of the moves that keep `proven_value`, pick the one that the best heuristic player answers worst."""
         is_drawn = proven_value is not None and movers_lead(self._state) + proven_value == 0
-        best_points = TRAP_SAMPLES * (DRAW_POINTS if is_drawn else LOSS_POINTS)
-        players = self._batch.game.players
-        heuristics = [name for name in players if players[name] != PERFECT]
-        strongest_heuristic = max(heuristics, key=players.__getitem__)
+        best_points = TRAP_SAMPLES * (DRAW if is_drawn else LOSS)
         for move in moves:
             self._consider(self._state)
             if proven_value is not None and not self._prover.keeps(move, proven_value):
                 continue
-            points = self._points_against(strongest_heuristic, move)
+            points = self._points_against(self._heuristics[-1], move)
             if points > best_points:
                 best_points = points
                 self._candidates = [move]
-            if best_points == TRAP_SAMPLES * WIN_POINTS:
+            if best_points == TRAP_SAMPLES * WIN:
                 return
 
     def _points_against(self, opponent: str, move: int) -> int:
-        """The total points after `move`, over a sample of the opponent's replies."""
+        """The sum of the outcomes after `move`, over a sample of the opponent's replies."""
         trials = self._batch.clone(np.zeros(TRAP_SAMPLES, int))
         trials.play_against(opponent)
         trials.reseed(np.arange(TRAP_SAMPLES))
         trials.step(np.full(TRAP_SAMPLES, move))
-        return sum(self._points(trials.state(i)) for i in range(TRAP_SAMPLES))
+        return sum(self._outcome(trials.state(i)) for i in range(TRAP_SAMPLES))
 
-    def _points(self, state: State) -> int:
-        """The points of the player to move, with perfect play from here."""
-        lead = movers_lead(state)
+    def _outcome(self, state: State) -> int:
+        """For the player to move, with perfect play from here."""
         if state.over:
-            return DRAW_POINTS + int(np.sign(lead))
+            return int(np.sign(movers_lead(state)))
         self._consider(state)
-        if not self._prover.reaches(-lead):
-            return LOSS_POINTS
-        return WIN_POINTS if self._prover.reaches(1 - lead) else DRAW_POINTS
+        return outcome(self._prover, state)

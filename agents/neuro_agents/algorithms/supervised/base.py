@@ -1,4 +1,4 @@
-"""What imitation and self-play share: a network that learns samples by gradient descent."""
+"""What imitation, self-play and value iteration share: a network that learns samples by gradient descent."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,25 +29,30 @@ WARM_UP_UPDATES = 50
 FINAL_RATE = 0.02  # of the learning rate, when the run reaches its limit
 MAX_NUMBERS = 2**30  # observed numbers in the games of one generation
 
+BatchSize = Annotated[int, Field(ge=2, le=2**16)]
+Think = Annotated[float, Field(ge=0.01, le=60)]
+
 
 @checked
 class GradientSettings(Settings):
     boards: Annotated[tuple[dict[str, int], ...], Field(max_length=16)] = ()
-    """The board sizes to train on, such as `[{"rows": 3, "cols": 4}]`. By default the environment's own."""
+    """The board sizes to train on, such as `[{"rows": 3, "cols": 4}]`. By default the environment's own. A size
+    that is named twice is played twice as often."""
     games: Annotated[int, Field(ge=1, le=2**16)] = 64
     """How many games are played on each board in a generation."""
-    batch_size: Annotated[int, Field(ge=2, le=2**16)] = 128
+    batch_size: BatchSize = 128
     """How many positions one update learns from."""
     learning_rate: Positive = 3e-3
-    """The step size of AdamW. It falls linearly as the run nears its limit."""
+    """The step size of AdamW, and in value iteration of Muon too. It falls linearly as the run nears its limit."""
     weight_decay: Rate = 0.01
     """AdamW's weight decay."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """`float32`, or `bfloat16`, which is quicker where the processor has it."""
     filters: Filters = 64
-    """How many channels each convolution of a board network has."""
+    """How many channels each convolution of a board network has, or how many numbers each link of a graph network."""
     depth: Depth = 6
-    """How many convolutions a board network has, or in self-play how many residual blocks."""
+    """How many convolutions a board network has, or in self-play how many residual blocks, or in value
+    iteration how many rounds of messages."""
 
 
 class Samples(NamedTuple):
@@ -79,7 +84,7 @@ def board_tasks(job: Job) -> list[Task]:
 def board_policy(task: Task, settings: Any, kind: str) -> Policy | None:
     """A fully convolutional network, if the observation is planes."""
     if not (task.game and task.game.two_players):
-        raise UsageError(f"imitation and self-play are for the two-player games, not {task.name}")
+        raise UsageError(f"imitation, self-play and value-iteration are for the two-player games, not {task.name}")
     layout = task.game.rules.observation.layout
     sizes = {"planes": task.shape[0], "layout": layout, "filters": settings.filters, "depth": settings.depth}
     return policy_from({"kind": kind, **sizes}) if layout else None
@@ -139,24 +144,33 @@ class GradientTrainer(Trainer):
         mean = float(torch.stack(agreement).mean()) if agreement else None
         return Generation(weights, None, mean, self.steps, finished)
 
-    def _learning_rate(self) -> float:
-        """A linear warm-up, times a linear decay towards the run's nearest limit."""
+    def progress(self) -> float:
+        """The share of the run's nearest limit that is used up."""
         used = {"generations": self.rounds, "time_limit": self.seconds, "step_limit": self.all_steps}
-        progress = max(amount / (getattr(self.settings, limit) or np.inf) for limit, amount in used.items())
-        return self.settings.learning_rate * min(self.updates / WARM_UP_UPDATES, 1) * max(1 - progress, FINAL_RATE)
+        return max(amount / (getattr(self.settings, limit) or np.inf) for limit, amount in used.items())
+
+    def _learning_rate(self) -> float:
+        """A linear warm-up, times a linear decay towards the end of the run."""
+        warm_up = min(self.updates / WARM_UP_UPDATES, 1)
+        return self.settings.learning_rate * warm_up * max(1 - self.progress(), FINAL_RATE)
 
     def _learn(self, samples: Samples, symmetry: int) -> torch.Tensor:
         """One update. Returns how often the network agreed with the targets."""
         self.updates += 1
         self.optimiser.param_groups[0]["lr"] = self._learning_rate()
         self.module.train()
-        scores, values = self.predict(samples.observations, samples.masks, symmetry)
+        loss, agreement = self.objective(samples, symmetry)
         self.optimiser.zero_grad()
-        self.loss(scores.log_softmax(1), values, samples).backward()
+        loss.backward()
         nn.utils.clip_grad_norm_(self.learned, 1, foreach=True)
         self.optimiser.step()
         self.module.eval()
-        return agrees(scores.detach(), samples).mean()
+        return agreement
+
+    def objective(self, samples: Samples, symmetry: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The loss, and how often the network agrees with the targets."""
+        scores, values = self.predict(samples.observations, samples.masks, symmetry)
+        return self.loss(scores.log_softmax(1), values, samples), agrees(scores.detach(), samples).mean()
 
     def loss(self, log_probs: torch.Tensor, values: Any, samples: Samples) -> torch.Tensor:
         """Cross-entropy. Where several moves are right, only the sum of their probabilities counts."""

@@ -16,6 +16,7 @@ from neuro_agents.algorithms.supervised.base import (
     GradientSettings,
     GradientTrainer,
     Samples,
+    Think,
     board_policy,
     board_tasks,
     shuffled,
@@ -28,7 +29,7 @@ from neuro_agents.policies.boards import PolicyValueNetwork
 from neuro_agents.policies.catalogue import Depth, Filters
 from neuro_agents.search.budget import Budget
 from neuro_agents.search.gumbel import Search, mover_signs, worth
-from neuro_agents.search.thinking import assessor
+from neuro_agents.search.rankers import assessor
 from neuro_agents.task import Task
 from neuro_envs import OutOfReachError, UsageError
 from neuro_envs.core.batch import Batch, StepResult
@@ -54,7 +55,7 @@ class SelfPlaySettings(GradientSettings):
     """For variety, built-in opponents make up to this fraction of the moves in a searched game."""
     memory: Annotated[int, Field(ge=1, le=64)] = 4
     """For how many generations a position is learned."""
-    think: Annotated[float, Field(ge=0.01, le=60)] = 0.1
+    think: Think = 0.1
     """How many seconds a move the resulting agent searches. Validation plays the network alone."""
     learning_rate: Positive = 2e-3
     filters: Filters = 48
