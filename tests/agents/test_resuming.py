@@ -37,6 +37,7 @@ RUNS = {
     "q-learning": ("tic-tac-toe", "q-learning", {"envs": 16, "generation_steps": 3}),
     "imitation": ("dots-and-boxes", "imitation", BOXES),
     "self-play": ("dots-and-boxes", "self-play", BOXES | {"think": 0.01, "effort": 100, "searched": 0.5}),
+    "value-iteration": ("dots-and-boxes", "value-iteration", BOXES | {"env_kwargs": {}, "boards": [], "think": 0.01}),
 }
 
 

@@ -38,7 +38,10 @@ CANNOT_RUN = {
 
 # The examples ask for the budgets that a reader would want. These caps replace them, and nothing else is changed.
 TRAINING_CAPS = {"generations": 1, "validation_episodes": 16}
-ALGORITHM_CAPS = {"self-play": {"games": 1, "searched": 1, "simulations": 2, "effort": 0, "think": 0.01}}
+ALGORITHM_CAPS = {
+    "self-play": {"games": 1, "searched": 1, "simulations": 2, "effort": 0, "think": 0.01},
+    "value-iteration": {"games": 1, "boards": [], "think": 0.01},
+}
 COMPARISON_CAPS = {"seeds": 1, "time_limit": None, "step_limit": 1, "validation_episodes": 16}
 TEST_EPISODES = 2
 TOURNAMENT_GAMES = 2

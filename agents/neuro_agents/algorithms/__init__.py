@@ -17,6 +17,10 @@ ALGORITHMS = {
     "q-learning": ("rl.q_learning:QTrainer", "Tabular Q-learning, for boards as small as tic-tac-toe"),
     "imitation": ("supervised.imitation:ImitationTrainer", "Gradient descent on a teacher's moves, for the boards"),
     "self-play": ("supervised.self_play:SelfPlayTrainer", "A policy and value network learns from its own tree search"),
+    "value-iteration": (
+        "supervised.value_iteration:ValueIterationTrainer",
+        "A graph network learns by looking one move ahead, for dots-and-boxes",
+    ),
     "random": ("evolution.random_search:RandomTrainer", "Random search, the baseline to beat"),
 }
 """Name: ("module:class", description)."""

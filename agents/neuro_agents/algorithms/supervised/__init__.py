@@ -1,1 +1,1 @@
-"""Gradient descent on labelled positions: imitation and self-play."""
+"""Gradient descent on labelled positions: imitation, self-play and value iteration."""
