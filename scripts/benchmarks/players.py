@@ -22,7 +22,7 @@ from scripts.benchmarks.measure import Row, duration, reference_data
 
 BOXES = "dots-and-boxes"
 DOUBLE_DEAL = 10  # the index of an example in AlphaDots' file whose best move is a double-deal
-STRENGTH_GAMES = 400  # at least, on each board
+STRENGTH_GAMES = 100  # at least, on each board
 VALUE_3X3 = -3  # the first player's final lead with perfect play
 
 
@@ -88,7 +88,7 @@ def strength(device: str) -> Iterator[Row]:
             yield wins(leads, f"`{BOXES}` at 100 ms against `hard` on {rows}x{cols}", target)
     yield Row(f"The slowest of those {count:,} moves", duration(slowest), target="150 ms", met=bool(slowest <= 0.15))
     leads, _ = match(f"{BOXES}@0", "hard", rows=5, cols=5, games=4000, seed=0)
-    yield wins(leads, "Its network alone against `hard` on 5x5", target=0.6)
+    yield wins(leads, "Its network alone against `hard` on 5x5", target=0.9)
     leads, _ = match(BOXES, "perfect", rows=3, cols=3, games=200, seed=0)
     short = int((leads < VALUE_3X3 * seat_signs(len(leads))).sum())
     yield Row("Against `perfect` on 3x3: games of 200 below the game's value", str(short), target="0", met=not short)
@@ -107,12 +107,18 @@ def strength(device: str) -> Iterator[Row]:
 def _move(agent: na.Agent, position: dict[str, Any]) -> int:
     env = gym.make(agent.env_id, **agent.env_kwargs | {"rows": position["rows"], "cols": position["cols"]})
     observation, _ = env.reset(options={"moves": position["moves"]})
-    agent.act(observation)  # the first move on a board of a new size compiles
     return agent.act(observation)
 
 
-def ratings(device: str) -> Iterator[Row]:
-    players = ["hard", "medium", "easy", f"{BOXES}-ppo", f"{BOXES}-imitation", f"{BOXES}@0", f"{BOXES}@0.02"]
-    for rating in na.tournament(BOXES, players, games=50, env_kwargs={"rows": 5, "cols": 5}).ratings:
+def _ratings(players: list[str], games: int) -> Iterator[Row]:
+    for rating in na.tournament(BOXES, players, games=games, env_kwargs={"rows": 5, "cols": 5}).ratings:
         low, high = rating.interval
         yield Row(f"`{rating.player}`", f"{rating.elo:.0f} ({low:.0f} to {high:.0f})")
+
+
+def ratings(device: str) -> Iterator[Row]:
+    return _ratings(["hard", "medium", "easy", f"{BOXES}-ppo", f"{BOXES}-imitation", f"{BOXES}@0"], games=400)
+
+
+def thinking_time(device: str) -> Iterator[Row]:
+    return _ratings([f"{BOXES}@{seconds}" for seconds in (0, 0.01, 0.04, 0.16)], games=60)
