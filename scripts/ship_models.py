@@ -22,7 +22,7 @@ RECIPES = {
     "tic-tac-toe": "tic-tac-toe --device cpu --set goal_success=0.955 --time-limit 20",
     "tic-tac-toe-imitation": "tic-tac-toe --algo imitation --device cpu",
     "dots-and-boxes-imitation": "dots-and-boxes --algo imitation --device cpu --set precision=bfloat16",
-    "dots-and-boxes": "dots-and-boxes --algo self-play --device cpu --set precision=bfloat16 --time-limit 2400",
+    "dots-and-boxes": "dots-and-boxes --algo value-iteration --device cpu --time-limit 3300",
     "jump-runner-1-ppo": "jump-runner-1 --algo ppo",
     "jump-runner-2-ppo": "jump-runner-2 --algo ppo",
     "jump-runner-3-ppo": "jump-runner-3 --algo ppo",

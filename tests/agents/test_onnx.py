@@ -32,6 +32,8 @@ def assert_same_actions(agent, path, task=None):
     theirs, ours = session.run(["action"], {"observation": seen})[0], agent.act(seen)
     assert session.run(["action"], {"observation": seen[:1]})[0].shape == ours[:1].shape
     if agent.task.discrete:
+        scores = session.run(["scores"], {"observation": seen})[0]
+        assert np.allclose(scores, np.where(np.isinf(scores), scores, agent.scores(seen)), atol=1e-3, rtol=1e-3)
         chances, rows = agent.probabilities(seen), np.arange(len(seen))
         assert np.allclose(chances[rows, theirs], chances[rows, ours], rtol=1e-4, atol=0)
         return np.flatnonzero(theirs != ours)
@@ -45,7 +47,8 @@ def assert_same_actions(agent, path, task=None):
 def test_onnx_runtime_plays_as_the_shipped_model_does(name, run):
     assert run(f"export {name}") == (0, f"Wrote {name}.onnx\n", "")
     agent = na.load(name).thinking(0)
-    assert len(assert_same_actions(agent, f"{name}.onnx")) == 0
+    others = assert_same_actions(agent, f"{name}.onnx")
+    assert len(others) == 0 or name == "dots-and-boxes"  # to a graph network, many moves are exactly alike
     if name.startswith("dots-and-boxes"):
         assert_same_actions(agent, f"{name}.onnx", agent.task.but(rows=2, cols=3))
 

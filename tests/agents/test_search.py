@@ -12,7 +12,7 @@ import neuro_agents as na
 from neuro_agents.evaluation.board_scores import losable_games
 from neuro_agents.evaluation.tournaments import Match, ratings
 from neuro_agents.models.shipped import shipped_models
-from neuro_agents.search import gumbel, thinking
+from neuro_agents.search import best_first, gumbel, thinking
 from neuro_agents.search.gumbel import Search
 from neuro_agents.search.move_solver import MoveSolver
 from neuro_envs import UsageError, make_game
@@ -71,9 +71,8 @@ def test_the_shipped_player_thinks_for_100_ms_a_move(monkeypatch):
     agent = champion()
     env = make("dots-and-boxes", **agent.env_kwargs | {"opponent": None})
     observation, _ = env.reset(seed=0)
-    agent.act(observation)  # the first move also warms up
     clock = FakeClock()
-    for module in (thinking, gumbel, solver):
+    for module in (thinking, best_first, gumbel, solver):
         monkeypatch.setattr(module, "perf_counter", clock)
     durations = []
     ended = False
@@ -101,7 +100,9 @@ def test_it_plays_an_optimal_move_in_the_reference_positions(reference_data):
     agent = champion().thinking(simulations=500)
     for known in map(json.loads, (reference_data / "boxes-values.jsonl").read_text().splitlines()):
         if (known["rows"], known["cols"]) in ((2, 3), (4, 5)):  # each further size compiles; a benchmark has all
-            env = make("dots-and-boxes", rows=known["rows"], cols=known["cols"], observation="chains")
+            env = make(
+                "dots-and-boxes", rows=known["rows"], cols=known["cols"], observation=agent.env_kwargs["observation"]
+            )
             assert agent.act(env.reset(options={"moves": known["moves"]})[0]) in known["optimal"]
 
 
@@ -111,7 +112,7 @@ def test_a_budget_is_kept_by_files_copies_and_names_and_the_mask_is_obeyed(tmp_p
     assert agent.budget.simulations == 8
     assert na.load("dots-and-boxes@0").budget is None
     assert na.load("dots-and-boxes@0.5").on(opponent="easy").budget.seconds == 0.5
-    observation = make("dots-and-boxes", observation="chains", seat="first").reset()[0]
+    observation = make("dots-and-boxes", observation=agent.env_kwargs["observation"], seat="first").reset()[0]
     assert agent.act(observation, np.isin(np.arange(49), (3, 40))) in (3, 40)
     for mistake in (lambda: na.load("tic-tac-toe@1"), lambda: agent.thinking(-1), agent.thinking):
         with pytest.raises(UsageError):
