@@ -1,7 +1,7 @@
 """A graph network, which values each move of a position that is shown as links between nodes.
 
-It passes messages between links and nodes. It cannot tell a position from its mirror images,
-or from any other with the same graph, so it learns from far fewer games than a convolutional network.
+It passes messages between links and nodes. It cannot tell a position from its mirror images, or from any other with the
+same graph, so it learns from far fewer games than a convolutional network.
 """
 
 import torch
@@ -29,7 +29,7 @@ POOL_LINKS = 32
 POOL_GAIN = 8  # the sum is multiplied by this, over the larger of `POOL_LINKS` and the number of links
 NO_MOVE = -30.0  # the score of an action that the observation does not offer
 
-# The square matrices of a round of messages, and its biases. Each pair of matrices is a small network of its own.
+# The square matrices of a round of messages, and its biases. Each IN and OUT make a small network.
 MATRICES = 7
 POOL_IN, POOL_OUT, NODE_IN, NODE_OUT, LINK_IN, LINK_OUT, GATE = range(MATRICES)
 BIASES = 3
@@ -107,6 +107,7 @@ class GraphNetwork(BoardNetwork):
         # A position is worth its best move, plus a learned correction: of many doubtful moves, one often wins.
         pool = _sums(links, link_board, count) * pool_scale
         value_scores = scores.amax(1).detach() + torch.addmm(facts, pool, self.value_matrix).relu() @ self.value_head
+        # A forced move is the only one on offer, and is worth what the position is.
         is_forced = roles == FORCED
         scores = torch.where(is_forced.any(1, keepdim=True), NO_MOVE, scores)
         scores = torch.where(is_forced, value_scores[:, None].clamp(min=NO_MOVE / 2), scores)

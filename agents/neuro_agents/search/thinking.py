@@ -32,7 +32,7 @@ SOLVER_DEADLINE = 0.75
 SEARCH_DEADLINE = 0.95  # leaves a margin, as a round may take longer than the one before
 
 # A budget in the solver's unit of effort, which is positions searched.
-EFFORT_PER_SECOND = 2_500_000
+EFFORT_PER_SECOND = 1_000_000
 EFFORT_PER_SIMULATION = 300
 
 # More simulations than there is time for, so that the deadline ends the search. They set the size of its memory.
