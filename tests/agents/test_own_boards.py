@@ -2,17 +2,22 @@
 
 import io
 import json
+import shutil
 import warnings
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from pettingzoo.test import api_test
 
 import neuro_agents as na
 import stacks
 from neuro_agents.algorithms.planning import plan_job
+from neuro_agents.dashboard.model_store import ModelStore
+from neuro_agents.dashboard.rest import routes
 from neuro_agents.playing import is_walkable
 from neuro_agents.policies.boards import BoardNetwork
 from neuro_envs import UsageError, kit, make_batch, make_game
@@ -239,3 +244,13 @@ def test_check_board_finds_that_gravity_allows_no_flip(monkeypatch):
     monkeypatch.setitem(connect_four.OBSERVATIONS, "grid", replace(connect_four.GRID, symmetries=(kit.UPSIDE_DOWN,)))
     with pytest.raises(UsageError, match=r"symmetry 1 of .* changes the game"):
         kit.check_board(make_game("connect-four"), games=10)
+
+
+def test_the_dashboard_plays_legally_where_the_observation_does_not_tell_the_legal_moves(trained, tmp_path):
+    shutil.copytree(trained, tmp_path / "mine")
+    app = FastAPI()
+    app.include_router(routes(ModelStore(tmp_path)))
+    moves = [move for cell in range(6) for move in (PASS, cell, PASS, cell)][:-1]
+    answer = TestClient(app).post("/api/move", json={"model": "runs/mine", "moves": moves}).json()
+    assert np.flatnonzero(answer["probabilities"]).tolist() == [5, PASS]
+    assert answer["move"] in (5, PASS)

@@ -103,9 +103,9 @@ def _cached_entry(path: Path, modified: int) -> dict[str, Any]:
     return {"env": env, "envs": family(env_id), "options": {name: options[name] for name in size_choices(env)}}
 
 
-def _load_with_built_in_opponent(path: Path) -> Agent:
+def _load_with_built_in_opponent(path: Path, env: str) -> Agent:
     """Replace any opponent stored in the file: it is a model too, and has passed none of the checks here."""
-    env_kwargs = {"opponent": "random"} if read_header(path).opponent else {}
+    env_kwargs = {"opponent": option_choices(env)["opponent"][0]} if read_header(path).opponent else {}
     return load(path, env_kwargs=env_kwargs)
 
 
@@ -117,8 +117,7 @@ def _cached_agent(path: Path, modified: int, env: str | None, options: tuple[Any
         if seconds is not None:
             agent = agent.thinking(seconds)
         return agent.on(env, **dict(options))
-    _checked_game(path)
-    agent = _load_with_built_in_opponent(path)
+    agent = _load_with_built_in_opponent(path, _checked_game(path))
     budget = agent.budget
     too_long = budget and ((budget.seconds or 0) > MAX_SECONDS or (budget.simulations or 0) > MAX_SIMULATIONS)
     return agent.thinking(MAX_SECONDS) if too_long else agent

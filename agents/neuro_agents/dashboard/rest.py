@@ -94,13 +94,15 @@ def routes(store: ModelStore) -> APIRouter:
             if agent.policy.state_size:
                 return MoveResponse(move=position.move_from_memory(agent), probabilities=None)
             observation = position.observation_for(agent)
+            mask = position.mask
         else:
             _refuse_recurrent(agent)
             observation = _parse_observation(request.observation, agent.task.observation_space)
-        probabilities = agent.probabilities(observation)
+            mask = None  # the agent reads it off the observation
+        probabilities = agent.probabilities(observation, mask)
         if not probabilities.any():
             raise UsageError("this position has no legal move")
-        return MoveResponse(move=agent.act(observation), probabilities=probabilities.tolist())
+        return MoveResponse(move=agent.act(observation, mask), probabilities=probabilities.tolist())
 
     @router.post("/api/position")
     def position(view: BoardView) -> dict[str, Any]:
@@ -112,7 +114,7 @@ def routes(store: ModelStore) -> APIRouter:
         if view.model and not state.over:
             agent = store.agent(view.model, view.env, view.options, seconds=0)
             _refuse_recurrent(agent)
-            scene.show_probabilities(agent.probabilities(position.observation_for(agent)))
+            scene.show_probabilities(agent.probabilities(position.observation_for(agent), position.mask))
         winner = None
         if state.over and state.lead:
             winner = 0 if state.lead > 0 else 1
