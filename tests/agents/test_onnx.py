@@ -1,6 +1,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+from scipy.special import softmax
 
 import neuro_agents as na
 from neuro_agents.models import original_json
@@ -33,7 +34,7 @@ def assert_same_actions(agent, path, task=None):
     assert session.run(["action"], {"observation": seen[:1]})[0].shape == ours[:1].shape
     if agent.task.discrete:
         scores = session.run(["scores"], {"observation": seen})[0]
-        assert np.allclose(scores, np.where(np.isinf(scores), scores, agent.scores(seen)), atol=1e-3, rtol=1e-3)
+        assert np.allclose(softmax(scores, 1), agent.probabilities(seen), atol=1e-3)
         chances, rows = agent.probabilities(seen), np.arange(len(seen))
         assert np.allclose(chances[rows, theirs], chances[rows, ours], rtol=1e-4, atol=0)
         return np.flatnonzero(theirs != ours)

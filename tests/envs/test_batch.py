@@ -210,7 +210,7 @@ def test_the_perfect_opponents_moves_are_among_the_solvers(name, size, moves):
         (lambda batch: batch.step([0, 9]), "not from 0 to 8"),
         (lambda batch: batch.reset(0, [None]), "a list of 2"),
         (lambda batch: batch.reset(0, [4, 0]), "must be a dict or None"),
-        (lambda batch: batch.reset(0, [None, {"moves": [4, 4]}]), "taken"),
+        (lambda batch: batch.reset(0, [None, {"moves": [4, 4]}]), "illegal"),
         (lambda batch: batch.reset([0, -1], [None, {"moves": [4]}]), "a seed must be"),
         (lambda batch: batch.clone([2]), "games 0 to 1"),
         (lambda batch: batch.clone([]), "games 0 to 1"),
