@@ -33,7 +33,7 @@ def test_baselines_learn_tic_tac_toe_with_masks(algo):
     [
         ("jump-runner-1", {"observation": "pixels"}),
         ("jump-runner-1", {"observation": "grid"}),
-        ("dots-and-boxes", {"observation": "flat"}),
+        pytest.param("dots-and-boxes", {"observation": "flat"}, marks=pytest.mark.slow),
         ("dots-and-boxes", {}),
         ("FrozenLake-v1", {}),
     ],

@@ -71,6 +71,7 @@ def test_an_agent_plays_legally_without_a_mask_and_as_the_opponent_in_another_la
     assert (np.min(rewards), np.max(rewards)) == (-1, 0)
 
 
+@pytest.mark.slow
 def test_an_evolved_scorer_beats_easy_and_plays_another_size():
     run = na.evolve("dots-and-boxes", generations=40, population=96, episodes=36, validation_episodes=200, device="cpu")
     assert na.evaluate(run.agent, 500, env_kwargs={"opponent": "easy"}).success_rate > 0.9

@@ -36,13 +36,6 @@ def course_of(run):
     return [replace(record, seconds=0) for record in run.history], run.agent.weights.tolist()
 
 
-def test_two_nodes_in_a_process_of_their_own():
-    """What a Ray cluster leaves in a process crashes its forked children, and other quick tests fork."""
-    line = [sys.executable, "-m", "pytest", __file__, "-m", "slow", "-k", "killed", "-p", "no:cacheprovider"]
-    done = subprocess.run(line, capture_output=True, text=True, timeout=300)
-    assert "1 passed" in done.stdout, done.stdout
-
-
 @pytest.mark.slow
 def test_two_workers_give_the_local_result_even_if_one_is_killed(two_nodes):
     job = plan_job("jump-runner-4", device="cpu", settings=SETTINGS)

@@ -80,7 +80,9 @@ def replayed(env, seed, actions):
     return *map(np.array, zip(*seen, strict=True)), outcomes
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=pytest.mark.slow) if case == "scorer" else case for case in CASES]
+)
 @torch.no_grad()
 def test_experience_is_what_stepping_the_environment_gives(case):
     trainer = FusedPpoTrainer(job_for(case, "fused-ppo", **REWARDS))

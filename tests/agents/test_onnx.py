@@ -10,7 +10,7 @@ from neuro_agents.policies import default_policy, policy_from
 from neuro_agents.task import Task
 from neuro_envs.core.batch import Batch
 
-QUICK = ["jump-runner-4", "tic-tac-toe", "tic-tac-toe-imitation", "dots-and-boxes-imitation", "dots-and-boxes"]
+QUICK = ["jump-runner-4", "tic-tac-toe", "tic-tac-toe-imitation", "dots-and-boxes"]
 
 
 def observations(task, count=1000):

@@ -130,7 +130,11 @@ def test_a_fitness_chooses_the_champion_and_the_test_reports_the_return():
 
 
 @pytest.mark.parametrize(
-    ("env", "options"), [("tic-tac-toe", {"observation": "actions"}), ("dots-and-boxes", BOXES | {"reward": "boxes"})]
+    ("env", "options"),
+    [
+        ("tic-tac-toe", {"observation": "actions"}),
+        pytest.param("dots-and-boxes", BOXES | {"reward": "boxes"}, marks=pytest.mark.slow),
+    ],
 )
 def test_network_against_network_equals_the_same_agent_as_a_python_opponent(env, options):
     rival, *agents = random_agents(env, 4, env_kwargs=options)

@@ -119,6 +119,7 @@ def test_a_budget_is_kept_by_files_copies_and_names_and_the_mask_is_obeyed(tmp_p
             mistake()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_self_play_learns_tic_tac_toe_without_the_solver_across_a_resume(tmp_path, device):
     settings = {"effort": 0, "filters": 16, "depth": 1, "games": 128, "simulations": 16, "learning_rate": 0.01}
@@ -128,6 +129,7 @@ def test_self_play_learns_tic_tac_toe_without_the_solver_across_a_resume(tmp_pat
     assert losable_games(run.agent, "second") == 0
 
 
+@pytest.mark.slow
 def test_self_play_on_dots_and_boxes_soon_takes_what_it_is_given():
     settings = {"boards": [], "games": 24, "searched": 0.1, "filters": 8, "depth": 1, "learning_rate": 0.05}
     agent = na.train(

@@ -27,7 +27,7 @@ def lowest(observations, masks):
         ("dots-and-boxes", {"rows": 1, "cols": 1}, 500),
         ("dots-and-boxes", {"rows": 2, "cols": 3}, 5000),
         ("dots-and-boxes", {"rows": 4, "cols": 5}, 5000),
-        ("dots-and-boxes", {"rows": 12, "cols": 12}, 100),
+        pytest.param("dots-and-boxes", {"rows": 12, "cols": 12}, 100, marks=pytest.mark.slow),
     ],
     ids=str,
 )
