@@ -248,6 +248,7 @@ def _kernel(rules: Rules, play: Callable[[State, int], None]) -> Compiled:
             counters[LEAF_DEPTH] = NO_LEAF
         index = ROOT
         depth = 0
+        # The depth is capped, as a move may leave the graph as it was, and so lead back to its own node.
         while memory.nodes[index].branches > 0 and depth < len(memory.path):
             memory.path[depth] = index
             depth += 1
