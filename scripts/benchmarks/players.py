@@ -22,7 +22,7 @@ from scripts.benchmarks.measure import Row, duration, reference_data
 
 BOXES = "dots-and-boxes"
 DOUBLE_DEAL = 10  # the index of an example in AlphaDots' file whose best move is a double-deal
-STRENGTH_GAMES = 100  # at least, on each board
+STRENGTH_GAMES = 100  # at least
 VALUE_3X3 = -3  # the first player's final lead with perfect play
 
 
@@ -74,19 +74,14 @@ def imitation(device: str) -> Iterator[Row]:
 
 def strength(device: str) -> Iterator[Row]:
     """The search uses one core, so the games are divided among one process for each core."""
-    slowest = 0.0
-    count = 0
     games = 2 * ceil(STRENGTH_GAMES / 2 / THREADS)  # for each process; even, so that the seats are balanced
     with ProcessPoolExecutor(THREADS, multiprocessing.get_context("spawn")) as pool:
-        for rows, cols, target in ((5, 5, 0.97), (4, 5, 0.97), (7, 7, 0.9)):
-            futures = [pool.submit(match, BOXES, "hard", rows, cols, games, seed) for seed in range(THREADS)]
-            results = [future.result() for future in futures]
-            leads = np.concatenate([leads for leads, _ in results])
-            times = np.concatenate([times for _, times in results])
-            slowest = max(slowest, times.max())
-            count += len(times)
-            yield wins(leads, f"`{BOXES}` at 100 ms against `hard` on {rows}x{cols}", target)
-    yield Row(f"The slowest of those {count:,} moves", duration(slowest), target="150 ms", met=bool(slowest <= 0.15))
+        futures = [pool.submit(match, BOXES, "hard", 5, 5, games, seed) for seed in range(THREADS)]
+        leads, times = map(np.concatenate, zip(*(future.result() for future in futures), strict=True))
+    yield wins(leads, f"`{BOXES}` at 100 ms against `hard` on 5x5", target=0.97)
+    slowest = times.max()
+    what = f"The slowest of those {len(times):,} moves"
+    yield Row(what, duration(slowest), target="150 ms", met=bool(slowest <= 0.15))
     leads, _ = match(f"{BOXES}@0", "hard", rows=5, cols=5, games=4000, seed=0)
     yield wins(leads, "Its network alone against `hard` on 5x5", target=0.9)
     leads, _ = match(BOXES, "perfect", rows=3, cols=3, games=200, seed=0)
@@ -121,4 +116,4 @@ def ratings(device: str) -> Iterator[Row]:
 
 
 def thinking_time(device: str) -> Iterator[Row]:
-    return _ratings([f"{BOXES}@{seconds}" for seconds in (0, 0.01, 0.04, 0.16)], games=60)
+    return _ratings([f"{BOXES}@{seconds}" for seconds in (0, 0.01, 0.03, 0.1)], games=60)

@@ -15,12 +15,14 @@ from neuro_envs import UsageError
 TINY = {"envs": 4, "generation_steps": 8, "batch_size": 16, "validation_episodes": 2}
 
 
+@pytest.mark.slow
 def test_ppo_passes_level_3():
     run = na.train("jump-runner-3", "ppo", goal_success=0.995, validation_episodes=1000, generations=200)
     assert run.test.success_rate >= 0.99
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
+@pytest.mark.slow
 def test_baselines_learn_tic_tac_toe_with_masks(algo):
     run = na.train("tic-tac-toe", algo, generations=20, validation_episodes=2000)
     assert run.history[-1].mean > 0  # while exploring, against a mix with perfect in it; illegal moves would forfeit
@@ -34,7 +36,7 @@ def test_baselines_learn_tic_tac_toe_with_masks(algo):
         ("jump-runner-1", {"observation": "pixels"}),
         ("jump-runner-1", {"observation": "grid"}),
         pytest.param("dots-and-boxes", {"observation": "flat"}, marks=pytest.mark.slow),
-        ("dots-and-boxes", {}),
+        pytest.param("dots-and-boxes", {}, marks=pytest.mark.slow),
         ("FrozenLake-v1", {}),
     ],
 )

@@ -81,7 +81,7 @@ def replayed(env, seed, actions):
 
 
 @pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=pytest.mark.slow) if case == "scorer" else case for case in CASES]
+    "case", [pytest.param(case, marks=pytest.mark.slow) if case != "masked" else case for case in CASES]
 )
 @torch.no_grad()
 def test_experience_is_what_stepping_the_environment_gives(case):

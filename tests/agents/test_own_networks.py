@@ -117,6 +117,7 @@ def test_a_traced_module_loads_without_its_class(tmp_path):
     np.testing.assert_allclose(scores, module.eval()(torch.tensor(observations)).detach(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_only_a_network_with_memory_learns_the_t_maze(tmp_path):
     plain = na.evolve(T_MAZE, generations=10)
     assert na.evaluate(plain.agent, episodes=2000).success_rate < 0.55

@@ -202,6 +202,7 @@ def test_a_time_limit_holds_within_a_generation(algo, settings, generations, tmp
     assert na.train("Slow-v0", out=tmp_path, resume=True, time_limit=0.1).stopped_by == "time_limit"
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_and_a_narrow_encoding_do_not_end_a_run(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
     line = "train jump-runner-4 --population 8 --generations 3 --set validation_episodes=16 --out läuft-运行"

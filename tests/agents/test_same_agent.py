@@ -102,6 +102,7 @@ def test_scaling_follows_the_space_and_not_the_array_that_is_handed_in():
         np.testing.assert_allclose(agent.scores(observation), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_imitation_keeps_the_statistics_of_batch_norm(tmp_path):
     torch.manual_seed(0)
     module = nn.Sequential(nn.Linear(27, 64), nn.BatchNorm1d(64), nn.ReLU(), nn.Linear(64, 9))

@@ -95,6 +95,7 @@ def test_ctrl_c_in_the_middle_of_a_generation_resumes_exactly(algo, rematches, t
     np.testing.assert_array_equal(na.load(tmp_path).weights, whole.agent.weights)
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes_exactly(tmp_path):
     code = f"import neuro_agents as na; na.evolve('jump-runner-4', generations=10**6, out={str(tmp_path)!r}, **{SMALL})"
     with subprocess.Popen([sys.executable, "-c", code]) as process:

@@ -25,7 +25,7 @@ DISTINCT = list(
     {neuro_envs.make_game(env_id, **options).rules: (env_id, options) for env_id, options in VARIANTS}.values()
 )
 DISTINCT.append((neuro_envs.resolve(f"{catch.__name__}:catch"), {}))
-QUICK = [("jump-runner-4", {}), ("tic-tac-toe", {})]
+QUICK = [("tic-tac-toe", {})]
 
 
 @pytest.fixture

@@ -101,6 +101,7 @@ def drawn_courses(level, count):
 @pytest.mark.parametrize(
     ("level", "length", "blocks", "dips"), [(1, 68, 10.79, 0), (2, 108, 0, 18.29), (3, 109, 13.21, 6.93)]
 )
+@pytest.mark.slow
 def test_levels_have_the_originals_mean_obstacles(level, length, blocks, dips):
     heights = drawn_courses(level, 100_000)
     assert heights.shape[1] == length

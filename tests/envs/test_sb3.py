@@ -199,6 +199,7 @@ def test_misuse_raises():
 
 
 @pytest.mark.parametrize("method", START_METHODS)
+@pytest.mark.slow
 def test_subproc_vec_env_works_after_the_parent_has_stepped(method):
     expected = record(make_vec_env("tic-tac-toe", 2, seed=0), 20)
     record(DummyVecEnv([maker("tic-tac-toe")]), 2)

@@ -24,7 +24,7 @@ def lowest(observations, masks):
     [
         ("tic-tac-toe", {}, 10_000),
         ("connect-four", {}, 10_000),
-        ("dots-and-boxes", {"rows": 1, "cols": 1}, 500),
+        pytest.param("dots-and-boxes", {"rows": 1, "cols": 1}, 500, marks=pytest.mark.slow),
         ("dots-and-boxes", {"rows": 2, "cols": 3}, 5000),
         ("dots-and-boxes", {"rows": 4, "cols": 5}, 5000),
         pytest.param("dots-and-boxes", {"rows": 12, "cols": 12}, 100, marks=pytest.mark.slow),

@@ -29,6 +29,7 @@ def test_the_swarm_improves_the_sum(tmp_path, capsys):
     assert after < before < 0.02
 
 
+@pytest.mark.slow
 def test_the_cubics_coefficients_are_found_and_animated(tmp_path, capsys):
     cubic.main(out=tmp_path / "a.gif")
     true, *fits = np.array(re.findall(r"[+-]\d\.\d+", capsys.readouterr().out), float).reshape(3, 4)
@@ -48,6 +49,7 @@ def test_speed_dating_finds_a_planted_rule(tmp_path, capsys):
     assert accuracy_on(tmp_path / "a.csv", 1, tmp_path, capsys) > 0.95
 
 
+@pytest.mark.slow
 def test_speed_dating_reaches_the_workshops_accuracy(reference_data, tmp_path, capsys):
     assert accuracy_on(reference_data / "speed_dating_all.csv", 5, tmp_path, capsys) > 0.7351 - 0.01
 

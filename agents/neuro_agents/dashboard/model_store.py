@@ -103,8 +103,9 @@ def _cached_entry(path: Path, modified: int) -> dict[str, Any]:
     return {"env": env, "envs": family(env_id), "options": {name: options[name] for name in size_choices(env)}}
 
 
-def _load_with_built_in_opponent(path: Path, env: str) -> Agent:
+def _load_with_built_in_opponent(path: Path) -> Agent:
     """Replace any opponent stored in the file: it is a model too, and has passed none of the checks here."""
+    env = _checked_game(path)
     env_kwargs = {"opponent": option_choices(env)["opponent"][0]} if read_header(path).opponent else {}
     return load(path, env_kwargs=env_kwargs)
 
@@ -117,7 +118,7 @@ def _cached_agent(path: Path, modified: int, env: str | None, options: tuple[Any
         if seconds is not None:
             agent = agent.thinking(seconds)
         return agent.on(env, **dict(options))
-    agent = _load_with_built_in_opponent(path, _checked_game(path))
+    agent = _load_with_built_in_opponent(path)
     budget = agent.budget
     too_long = budget and ((budget.seconds or 0) > MAX_SECONDS or (budget.simulations or 0) > MAX_SIMULATIONS)
     return agent.thinking(MAX_SECONDS) if too_long else agent
@@ -212,7 +213,6 @@ class ModelStore:
                 if is_json:
                     agent = load(path, env=check_env(env))
                 else:
-                    _checked_game(path)
                     agent = _load_with_built_in_opponent(path)
             except UsageError as error:
                 cause = str(error).replace(str(path), "it")
