@@ -210,10 +210,7 @@ class ModelStore:
             path = Path(scratch, stem + (".json" if is_json else ".safetensors"))
             path.write_bytes(content)
             try:
-                if is_json:
-                    agent = load(path, env=check_env(env))
-                else:
-                    agent = _load_with_built_in_opponent(path)
+                agent = load(path, env=check_env(env)) if is_json else _load_with_built_in_opponent(path)
             except UsageError as error:
                 cause = str(error).replace(str(path), "it")
                 raise UsageError(f"{file_name} was not accepted. {ACCEPTED_UPLOADS} (The cause: {cause})") from None
