@@ -9,13 +9,16 @@ import numpy as np
 
 from neuro_agents.agent import Agent
 from neuro_agents.dashboard.model_store import check_options
+from neuro_agents.search.move_solver import DRAW, LOSS, WIN, outcome_after
 from neuro_envs import OutOfReachError, UsageError, make_game
 from neuro_envs.core.batch import Batch
-from neuro_envs.core.two_player import Prover, movers_lead
+from neuro_envs.core.two_player import Prover
 
 # Effort, and not time, limits the solver. So neither compiling nor a busy machine makes a verdict go missing.
 VERDICT_EFFORT = 1_000_000  # the solver is asked only where it expects to search fewer positions than this
 MAX_VERDICT_EFFORT = 10 * VERDICT_EFFORT  # it may then search this many, as that estimate is rough
+
+OUTCOME_NAMES = {WIN: "win", DRAW: "draw", LOSS: "loss"}
 
 
 class Position:
@@ -78,17 +81,11 @@ class Position:
         if self.state.over or not self.game.prover:
             return None
         prover, lock = _shared_prover(self.game.prover)
-        lead = movers_lead(self.state)
         if not prover.is_promising(self.state, VERDICT_EFFORT):
             return None
 
         def verdict(move: int, value: int) -> dict[str, Any]:
-            if prover.keeps(move, 1 - lead):
-                outcome = "win"
-            elif prover.keeps(move, -lead):
-                outcome = "draw"
-            else:
-                outcome = "loss"
+            outcome = OUTCOME_NAMES[outcome_after(prover, self.state, move, best=WIN)]
             return {"outcome": outcome, "best": prover.keeps(move, value)}
 
         try:

@@ -1,4 +1,4 @@
-"""The two searches, behind one interface for the solver's stage to work with."""
+"""The two searches, behind one interface: each ranks a position's moves, and later picks among some of them."""
 
 from typing import Any, Protocol
 
